@@ -1,0 +1,3 @@
+//! Linux programs on Unicorn.
+
+pub mod guard;
