@@ -102,6 +102,21 @@ pub trait Guard {
         Ok(())
     }
 
+    /// Comes after [`Self::mapped`] for a private mapping of a file. Returns bytes to put at addresses in
+    /// `pages`, whatever their protection.
+    fn patches(&mut self, pages: Range<u64>) -> Vec<(u64, Vec<u8>)> {
+        Vec::new()
+    }
+
+    /// The guest has opened `file`, in any mode. `O_TRUNC` has not taken effect yet. Returns whether it may
+    /// keep it; if not, it gets `EACCES`.
+    fn may_open(&mut self, file: BorrowedFd) -> bool {
+        true
+    }
+
+    /// A system call or a signal's frame may have written `bytes`. The guest's own stores do not come here.
+    fn written(&mut self, bytes: Range<u64>) {}
+
     /// `pages` have a new protection.
     fn protected(&mut self, pages: Range<u64>, protection: Protection) -> Result<(), String> {
         Ok(())
