@@ -8,15 +8,15 @@ typedef uint16_t unaligned_half __attribute__((aligned(1), may_alias));
 typedef uint32_t unaligned_word __attribute__((aligned(1), may_alias));
 typedef uintptr_t unaligned_pointer __attribute__((aligned(1), may_alias));
 
-static int32_t distance_moved(const uint32_t *addresses, uint32_t global) {
+static int32_t distance_moved(const struct module *module, const uint32_t *addresses, uint32_t global) {
   if (global == (uint32_t)NO_PIECE) return 0;
-  return (int32_t)(addresses[global] - TABLE_LIST(struct piece, globals)[global].address);
+  return (int32_t)(addresses[global] - TABLE_LIST(module, struct piece, globals)[global].address);
 }
 
-static void patch_site(const struct site *site, const uint32_t *addresses) {
-  int32_t holder_distance = distance_moved(addresses, site->holder);
-  int32_t distance = distance_moved(addresses, site->target);
-  char *field = at(site->address + holder_distance);
+static void patch_site(const struct module *module, const struct site *site, const uint32_t *addresses) {
+  int32_t holder_distance = distance_moved(module, addresses, site->holder);
+  int32_t distance = distance_moved(module, addresses, site->target);
+  char *field = at(module, site->address + holder_distance);
   switch ((enum site_kind)site->kind) {
   case SITE_WORD:
     *(unaligned_word *)field += distance;
@@ -36,10 +36,10 @@ static void patch_site(const struct site *site, const uint32_t *addresses) {
   }
 }
 
-static void move_globals(void) {
+static void move_globals(const struct module *module) {
   enum { POISON_BYTE = 0xa5 };
-  const struct piece *globals = TABLE_LIST(struct piece, globals);
-  uint32_t count = gimbal_table.globals.count, constant_count = gimbal_table.constant_count;
+  const struct piece *globals = TABLE_LIST(module, struct piece, globals);
+  uint32_t count = module->table->globals.count, constant_count = module->table->constant_count;
   size_t scratch_size = 2 * sizeof(uint32_t) * count;
   uint32_t *addresses = map_memory(NULL, scratch_size, 0);
   if (!addresses) give_up_on_memory("globals");
@@ -47,21 +47,23 @@ static void move_globals(void) {
   struct random random = open_stream(options.seed, STREAM_GLOBALS, 0);
   struct placement constants = {addresses, addresses + count, 0, 0};
   struct placement variables = {addresses + constant_count, addresses + count, 0, 0};
-  place_pieces(&constants, globals, constant_count, gimbal_table.constant_arena, &random);
-  place_pieces(&variables, globals + constant_count, count - constant_count, gimbal_table.variable_arena,
+  place_pieces(&constants, globals, constant_count, module->table->constant_arena, module->table->lead,
                &random);
+  place_pieces(&variables, globals + constant_count, count - constant_count, module->table->variable_arena,
+               module->table->lead, &random);
   for (uint32_t i = 0; i < count; i++)
     if (!(globals[i].flags & PIECE_ZEROED))
-      copy_bytes(at(addresses[i]), at(globals[i].address), globals[i].size);
+      copy_bytes(at(module, addresses[i]), at(module, globals[i].address), globals[i].size);
 
-  set_originals_writable(true, "globals");
-  for (uint32_t i = 0; i < gimbal_table.sites.count; i++)
-    patch_site(&TABLE_LIST(struct site, sites)[i], addresses);
-  set_originals_writable(false, "globals");
-  if (!protect_pages(at(gimbal_table.constant_arena), at(gimbal_table.variable_arena), PROT_READ))
+  set_originals_writable(module, true, "globals");
+  for (uint32_t i = 0; i < module->table->sites.count; i++)
+    patch_site(module, &TABLE_LIST(module, struct site, sites)[i], addresses);
+  set_originals_writable(module, false, "globals");
+  if (!protect_pages(at(module, module->table->constant_arena), at(module, module->table->variable_arena),
+                     PROT_READ))
     give_up_on_memory("globals");
 
-  poison_originals(globals, count, POISON_BYTE);
-  log_globals(addresses);
+  poison_originals(module, globals, count, POISON_BYTE);
+  log_globals(module, addresses);
   unmap_memory(addresses, scratch_size);
 }

@@ -22,8 +22,8 @@ static void randomize_regions(void) {
   randomized_regions = options.regions;
   if (!gimbal_table.globals.count) randomized_regions &= ~GLOBALS;
   if (!gimbal_table.functions.count) randomized_regions &= ~CODE;
-  if (randomized_regions & GLOBALS) move_globals();
-  if (randomized_regions & CODE) start_first_epoch();
+  if (randomized_regions & GLOBALS) move_globals(executable);
+  if (randomized_regions & CODE) start_first_epoch(executable);
   find_base_heap();
   start_heap(!gimbal_table.own_allocator && (base_heap_is_glibc() || take_over_from_preload()));
   if (!heap_is_random()) randomized_regions &= ~HEAP;
@@ -36,6 +36,8 @@ void gimbal_start(int argument_count, char **arguments, char **environment) {
   page_size = getauxval(AT_PAGESZ);
   first_process = SYSTEM_CALL(SYS_getpid);
   check_table();
+  open_module(executable, &gimbal_table);
+  publish_module(&first_slot);
   read_options(environment);
   send_marker(MARKER_WORK_BEGINS);
   uint32_t started = stopwatch();

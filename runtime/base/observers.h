@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernel_signals.h"
+#include "module.h"
 #include "options.h"
-#include "placement.h"
 
 enum marker { MARKER_TICKS_ON = 1, MARKER_WORK_BEGINS, MARKER_WORK_ENDS, MARKER_TICKS_OFF };
 
@@ -33,36 +33,38 @@ static void close_log(struct writer *log) {
 static void log_start(void) {
   struct writer log;
   if (!open_log(&log)) return;
-  write_number(&log, "gimbal-layout 1\nbias ", load_bias(), 16);
+  write_number(&log, "gimbal-layout 1\nbias ", executable->bias, 16);
   write_text(&log, "\n");
   close_log(&log);
 }
 
 // Forked processes share the log, so each write holds whole lines.
-static void write_pieces(struct writer *log, const char *kind, const struct piece *pieces, uint32_t count,
-                         const uint32_t *addresses) {
+static void write_pieces(struct writer *log, const struct module *module, const char *kind,
+                         const struct piece *pieces, uint32_t count, const uint32_t *addresses) {
   enum { LONGEST_LINE = 64 };
   for (uint32_t i = 0; i < count; i++) {
     if (log->length > sizeof log->bytes - LONGEST_LINE) flush_writer(log);
     write_number(log, kind, pieces[i].address, 16);
     write_number(log, " ", pieces[i].size, 16);
-    write_number(log, " ", (uintptr_t)at(addresses[i]), 16);
+    write_number(log, " ", (uintptr_t)at(module, addresses[i]), 16);
     write_text(log, "\n");
   }
 }
 
-static void log_globals(const uint32_t *addresses) {
+static inline void log_globals(const struct module *module, const uint32_t *addresses) {
   struct writer log;
   if (!open_log(&log)) return;
-  write_pieces(&log, "d ", TABLE_LIST(struct piece, globals), gimbal_table.globals.count, addresses);
+  write_pieces(&log, module, "d ", TABLE_LIST(module, struct piece, globals), module->table->globals.count,
+               addresses);
   close_log(&log);
 }
 
-static void log_generation(uint32_t generation, const uint32_t *addresses) {
+static void log_generation(const struct module *module, uint32_t generation, const uint32_t *addresses) {
   struct writer log;
   if (!open_log(&log)) return;
   write_number(&log, "generation ", generation, 16);
   write_text(&log, "\n");
-  write_pieces(&log, "c ", TABLE_LIST(struct piece, functions), gimbal_table.functions.count, addresses);
+  write_pieces(&log, module, "c ", TABLE_LIST(module, struct piece, functions),
+               module->table->functions.count, addresses);
   close_log(&log);
 }

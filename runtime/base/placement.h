@@ -15,14 +15,14 @@ struct placement {
 // Lays the pieces out in random order, with random gaps, from a random point near `arena`. The cursor starts
 // uniform over page offsets, and each gap restores the low bits that aligning a piece took away, so every
 // piece is uniform over the offsets that its alignment allows.
-static void place_pieces(struct placement *placement, const struct piece *pieces, uint32_t count,
-                         uint32_t arena, struct random *random) {
+static inline void place_pieces(struct placement *placement, const struct piece *pieces, uint32_t count,
+                                uint32_t arena, uint32_t lead, struct random *random) {
   for (uint32_t i = 0; i < count; i++) {
     uint32_t other = random_below(random, i + 1);
     placement->order[i] = placement->order[other];
     placement->order[other] = i;
   }
-  uint32_t cursor = placement->start = arena + random_below(random, gimbal_table.lead);
+  uint32_t cursor = placement->start = arena + random_below(random, lead);
   for (uint32_t i = 0; i < count; i++) {
     const struct piece *piece = &pieces[placement->order[i]];
     cursor = placement->addresses[placement->order[i]] = (uint32_t)round_up(cursor, piece->alignment);

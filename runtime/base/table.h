@@ -1,4 +1,4 @@
-// The move table, which `gimbal cc` writes into the executable after the link. harness/toolchain/src/table/
+// The move table, which `gimbal cc` writes into a module after the link. harness/toolchain/src/table/
 // is the other side of this format. Addresses are those of the link; at() turns them into pointers.
 #pragma once
 
@@ -84,21 +84,10 @@ struct table {
 
 __attribute__((visibility("hidden"))) extern const struct table gimbal_table;
 
-#define TABLE_LIST(type, name) ((const type *)((const char *)&gimbal_table + gimbal_table.name.offset))
-
-static inline uintptr_t load_bias(void) { return (uintptr_t)&gimbal_table - gimbal_table.address; }
-
-static inline char *at(uint32_t address) { return (char *)(load_bias() + address); }
-
-// The link address of a pointer into the executable or its arenas.
-static inline bool find_link_address(uintptr_t pointer, uint32_t *address) {
-  *address = (uint32_t)(pointer - load_bias());
-  return pointer - load_bias() < gimbal_table.arena_end;
-}
-
 // The last record of a sorted list that starts at or before `address`, or NULL. Safe in a signal handler.
-static const void *find_record(struct list list, size_t record_size, uint32_t address) {
-  const char *records = (const char *)&gimbal_table + list.offset;
+static inline const void *find_in_table(const struct table *table, struct list list, size_t record_size,
+                                        uint32_t address) {
+  const char *records = (const char *)table + list.offset;
   uint32_t low = 0, high = list.count;
   while (low < high) {
     uint32_t middle = low + (high - low) / 2;
@@ -108,4 +97,8 @@ static const void *find_record(struct list list, size_t record_size, uint32_t ad
       high = middle;
   }
   return low ? records + (low - 1) * record_size : NULL;
+}
+
+static inline const void *find_record(struct list list, size_t record_size, uint32_t address) {
+  return find_in_table(&gimbal_table, list, record_size, address);
 }

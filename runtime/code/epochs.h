@@ -18,6 +18,8 @@ enum {
 
 static atomic_flag switching = ATOMIC_FLAG_INIT;
 static atomic_uint epochs;
+// The most that any one module has had.
+static atomic_uint built_generations;
 // CPU time that threads have reported and no holder of `switching` has counted yet.
 static atomic_uint uncounted_microseconds;
 
@@ -32,20 +34,27 @@ static uint32_t stopwatch(void) { return options.external_clock ? 0 : thread_mic
 
 static bool paces_itself(void) { return !options.external_clock && !options.fixed_interval; }
 
-static bool in_early_generations(void) {
-  return built_generations < EARLY_GENERATIONS && built_generations < gimbal_table.generation_count;
+static bool in_early_generations(const struct module *module) {
+  return module->built && module->built < EARLY_GENERATIONS &&
+         module->built < module->table->generation_count;
+}
+
+static bool any_in_early_generations(void) {
+  bool any = false;
+  FOR_EACH_MODULE(module) any |= in_early_generations(module);
+  return any;
 }
 
 static bool epoch_is_over(void) {
   if (options.external_clock) return true;
   if (options.fixed_interval) return pace.epoch_microseconds >= options.interval_microseconds;
-  return in_early_generations() || (pace.epoch_microseconds >= SHORTEST_EPOCH_MICROSECONDS &&
-                                    pace.epoch_microseconds / SWITCH_BUDGET >= pace.switch_microseconds);
+  return any_in_early_generations() || (pace.epoch_microseconds >= SHORTEST_EPOCH_MICROSECONDS &&
+                                        pace.epoch_microseconds / SWITCH_BUDGET >= pace.switch_microseconds);
 }
 
-static bool may_build(void) {
-  if (built_generations == gimbal_table.generation_count) return false;
-  return !paces_itself() || in_early_generations() ||
+static bool may_build(const struct module *module) {
+  if (module->built == module->table->generation_count) return false;
+  return !paces_itself() || in_early_generations(module) ||
          pace.runtime_microseconds * BUILD_BUDGET < pace.total_microseconds;
 }
 
@@ -57,16 +66,31 @@ static bool worth_waiting(bool in_program) {
   return true;
 }
 
-static void start_epoch(void) {
+static bool add_generation(struct module *module) {
+  if (!build_generation(module)) return false;
+  if (module->built > built_generations) built_generations = module->built;
+  return true;
+}
+
+// Returns whether the module has entered another generation.
+static bool switch_module(struct module *module) {
   uint32_t started = stopwatch();
   uint32_t next =
-      may_build() && build_generation() ? built_generations - 1 : (live_generation + 1) % built_generations;
+      may_build(module) && add_generation(module) ? module->built - 1 : (module->live + 1) % module->built;
   uint32_t built = stopwatch();
-  if (next != live_generation && enter_generation(next)) epochs++;
+  bool switched = next != module->live && enter_generation(module, next);
   uint32_t entered = stopwatch();
-  pace.epoch_microseconds = 0;
-  pace.switch_microseconds = entered - built;
+  pace.switch_microseconds += entered - built;
   pace.runtime_microseconds += entered - started;
+  return switched;
+}
+
+// All modules switch together.
+static void start_epoch(void) {
+  bool switched = false;
+  pace.epoch_microseconds = pace.switch_microseconds = 0;
+  FOR_EACH_MODULE(module) switched |= module->built && switch_module(module);
+  epochs += switched;
 }
 
 // Counts a thread's CPU time, and starts an epoch if one is due. No thread ever waits for another.
@@ -81,12 +105,13 @@ static void advance_epochs(uint32_t microseconds, bool in_program) {
   atomic_flag_clear(&switching);
 }
 
-// Runs at start-up.
-static void start_first_epoch(void) {
-  if (!remember_entries() || !build_generation()) give_up_on_memory("code");
-  poison_originals(TABLE_LIST(struct piece, functions), gimbal_table.functions.count, ARCH_TRAP_BYTE);
-  if (!enter_generation(0)) give_up_on_memory("code");
-  epochs = 1;
+// Runs as the module starts.
+static void start_first_epoch(struct module *module) {
+  if (!remember_entries(module) || !add_generation(module)) give_up_on_memory("code");
+  poison_originals(module, TABLE_LIST(module, struct piece, functions), module->table->functions.count,
+                   ARCH_TRAP_BYTE);
+  if (!enter_generation(module, 0)) give_up_on_memory("code");
+  if (!epochs) epochs = 1;
 }
 
 // The thread that was switching does not exist in the child of a fork. Its work is simply done again.

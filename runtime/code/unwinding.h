@@ -4,7 +4,7 @@
 #include <execinfo.h>
 
 #include "../base/next.h"
-#include "generations.h"
+#include "positions.h"
 
 // libgcc's struct dwarf_eh_bases.
 struct unwind_bases {

@@ -17,12 +17,14 @@ static const char *crash_name(int number) {
 
 // Writes `prefix` and the function that holds `pc`, if it is one of the program's.
 static bool write_function(struct writer *writer, const char *prefix, uintptr_t pc) {
-  uint32_t address;
-  if (!find_link_address(original_of(pc), &address)) return false;
-  const struct item *item = find_record(gimbal_table.function_items, sizeof *item, address);
+  const struct module *module = module_holding(pc);
+  if (!module) return false;
+  uint32_t address = (uint32_t)(original_of(pc) - module->bias);
+  const struct item *item =
+      find_in_table(module->table, module->table->function_items, sizeof *item, address);
   if (!item || address - item->address >= item->size) return false;
   write_text(writer, prefix);
-  write_text(writer, TABLE_LIST(char, strings) + item->name);
+  write_text(writer, TABLE_LIST(module, char, strings) + item->name);
   write_number(writer, "+0x", address - item->address, 16);
   return true;
 }

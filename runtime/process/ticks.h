@@ -23,14 +23,15 @@ static void handle_tick(void *context) {
   uintptr_t pc = *arch_program_counter(context);
   bool in_program = find_in_copies(pc, &position) || find_in_originals(pc, &position);
   samples += in_program;
-  live_samples += in_program && position.generation == live_generation;
+  live_samples += in_program && position.generation == position.module->live;
 
   uint32_t now = stopwatch();
   advance_epochs(now - thread->last_tick_microseconds, in_program);
   thread->last_tick_microseconds = now;
 
-  uint32_t epoch = epochs, live = live_generation;
-  if (!in_program || (position.generation == live && thread->migrated_in_epoch == epoch)) return;
+  if (!in_program) return;
+  uint32_t epoch = epochs, live = position.module->live;
+  if (position.generation == live && thread->migrated_in_epoch == epoch) return;
   migrate_thread(context, position, live);
   thread->migrated_in_epoch = epoch;
 }
