@@ -3,6 +3,7 @@
 
 #include "base/observers.h"
 #include "base/originals.h"
+#include "cache/cache.h"
 
 typedef uint16_t unaligned_half __attribute__((aligned(1), may_alias));
 typedef uint32_t unaligned_word __attribute__((aligned(1), may_alias));
@@ -36,8 +37,34 @@ static void patch_site(const struct module *module, const struct site *site, con
   }
 }
 
-static void move_globals(const struct module *module) {
+// Whether `address` is in a function that only ever runs as a copy. `function` is the last one found, which
+// is usually the right one or just before it.
+static bool is_in_idle_original(const struct module *module, uint32_t address,
+                                const struct piece **function) {
+  const struct table *table = module->table;
+  if (!*function || address - (*function)->address >= (*function)->size)
+    *function = find_in_table(table, table->functions, sizeof **function, address);
+  return *function && address - (*function)->address < (*function)->size &&
+         !((*function)->flags & PIECE_ORIGINAL_IN_USE);
+}
+
+// When the first generation comes from a cache, nothing is copied from the originals. Leaving them as they
+// are keeps their pages shared.
+static void patch_sites(const struct module *module, const uint32_t *addresses) {
+  const struct site *sites = TABLE_LIST(module, struct site, sites);
+  const struct piece *function = NULL;
+  bool spares_originals = is_cached(module, 0);
+  set_originals_writable(module, true, "globals");
+  for (uint32_t i = 0; i < module->table->sites.count; i++)
+    if (!spares_originals || sites[i].holder != (uint32_t)NO_PIECE ||
+        !is_in_idle_original(module, sites[i].address, &function))
+      patch_site(module, &sites[i], addresses);
+  set_originals_writable(module, false, "globals");
+}
+
+static void move_globals(struct module *module) {
   enum { POISON_BYTE = 0xa5 };
+  open_cache(module, true);
   const struct piece *globals = TABLE_LIST(module, struct piece, globals);
   uint32_t count = module->table->globals.count, constant_count = module->table->constant_count;
   size_t scratch_size = 2 * sizeof(uint32_t) * count;
@@ -55,10 +82,7 @@ static void move_globals(const struct module *module) {
     if (!(globals[i].flags & PIECE_ZEROED))
       copy_bytes(at(module, addresses[i]), at(module, globals[i].address), globals[i].size);
 
-  set_originals_writable(module, true, "globals");
-  for (uint32_t i = 0; i < module->table->sites.count; i++)
-    patch_site(module, &TABLE_LIST(module, struct site, sites)[i], addresses);
-  set_originals_writable(module, false, "globals");
+  patch_sites(module, addresses);
   if (!protect_pages(at(module, module->table->constant_arena), at(module, module->table->variable_arena),
                      PROT_READ))
     give_up_on_memory("globals");

@@ -20,6 +20,8 @@ struct module {
   // What each jump-table entry held while it led to the originals.
   uintptr_t *original_entries;
   size_t original_entries_size;
+  // NULL without GIMBAL_CODE_CACHE.
+  struct cache *cache;
 };
 
 // A slot is never freed, so any thread can search the list at any time without a lock.

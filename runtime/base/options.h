@@ -13,10 +13,14 @@ enum { REGION_COUNT = sizeof region_names / sizeof *region_names };
 enum heap_kind { SHUFFLE, DIEHARD, SPREAD };
 static const char *const heap_names[] = {"shuffle", "diehard", "spread", NULL};
 
+static const char *const off_and_on[] = {"0", "1", NULL};
+
 enum { LONGEST_INTERVAL_MS = 86400000 };
 
 static struct {
   uint64_t seed;
+  // Until it is, a cached layout's seed can take its place.
+  bool seed_is_settled;
   unsigned regions;
   enum heap_kind heap;
   // The distance between the page offsets of successive large blocks, if the user chose it.
@@ -31,6 +35,15 @@ static struct {
   bool poison;
   // Absolute paths, or empty.
   char stats_path[PATH_MAX], log_path[PATH_MAX], heap_log_path[PATH_MAX];
+  struct {
+    // The folder is GIMBAL_CODE_REPLAY's: it must have every module's file, and is never written.
+    bool replays;
+    // The functions that have run are laid out apart.
+    bool hot;
+    uint64_t limit_bytes;
+    // Absolute paths. The first is empty if there is no cache.
+    char folder[PATH_MAX], system_folder[PATH_MAX];
+  } cache;
 } options;
 
 // What follows `prefix` in `text`, or NULL if `text` starts otherwise.
@@ -130,23 +143,47 @@ static unsigned read_choice(char **environment, const char *name, const char *co
   give_up(BAD_INPUT, name, mistake, value);
 }
 
-// The program may change its folder, or overwrite its environment, before the path is used.
-static void read_path(char **environment, const char *name, char path[PATH_MAX]) {
-  const char *value = find_variable(environment, name);
-  if (!value) return;
+// `path` is all zeros. Returns what is wrong with `value`, or NULL.
+static const char *make_absolute(const char *value, char path[PATH_MAX]) {
   long length = *value == '/' ? 0 : SYSTEM_CALL(SYS_getcwd, path, PATH_MAX);
-  if (length < 0) give_up(BAD_INPUT, name, " is a relative path, and the current folder is gone", "");
+  if (length < 0) return " is a relative path, and the current folder is gone";
   if (length > 0) path[length - 1] = '/';
   while (*value && length < PATH_MAX - 1) path[length++] = *value++;
-  if (*value) give_up(BAD_INPUT, name, " is too long for a path", "");
+  return *value ? " is too long for a path" : NULL;
+}
+
+// The program may change its folder, or overwrite its environment, before the path is used.
+static bool read_path(char **environment, const char *name, char path[PATH_MAX]) {
+  const char *value = find_variable(environment, name);
+  const char *problem = value ? make_absolute(value, path) : NULL;
+  if (problem) give_up(BAD_INPUT, name, problem, "");
+  return value;
+}
+
+static void read_cache_options(char **environment) {
+  enum { USUAL_LIMIT_MEBIBYTES = 1024 };
+  options.cache.replays = read_path(environment, "GIMBAL_CODE_REPLAY", options.cache.folder);
+  if (options.cache.replays && !(options.regions & CODE))
+    give_up(BAD_INPUT, "GIMBAL_CODE_REPLAY needs `code` in GIMBAL_RANDOMIZE", "", "");
+  if (options.cache.replays || !read_path(environment, "GIMBAL_CODE_CACHE", options.cache.folder)) return;
+  if (!read_path(environment, "GIMBAL_SYSTEM_CODE_CACHE", options.cache.system_folder))
+    make_absolute("/var/cache/gimbal", options.cache.system_folder);
+  options.cache.hot = read_choice(environment, "GIMBAL_CODE_CACHE_HOT", off_and_on, " takes 0 or 1, not ");
+  const char *limit = find_variable(environment, "GIMBAL_CODE_CACHE_MB");
+  uint64_t mebibytes = USUAL_LIMIT_MEBIBYTES;
+  if (limit && (!parse_decimal(limit, UINT32_MAX, &mebibytes) || !mebibytes))
+    give_up(BAD_INPUT, "GIMBAL_CODE_CACHE_MB is `", limit, "`; it takes whole mebibytes, at least 1");
+  options.cache.limit_bytes = mebibytes << 20;
 }
 
 static void read_options(char **environment) {
-  options.seed = read_seed(find_variable(environment, "GIMBAL_SEED"));
+  const char *seed = find_variable(environment, "GIMBAL_SEED");
+  options.seed = read_seed(seed);
+  options.seed_is_settled = seed;
   options.regions = read_regions(find_variable(environment, "GIMBAL_RANDOMIZE"));
   read_interval(find_variable(environment, "GIMBAL_INTERVAL_MS"));
   read_heap_offset(find_variable(environment, "GIMBAL_HEAP_OFFSET"));
-  static const char *const clocks[] = {"cpu", "external", NULL}, *const off_and_on[] = {"0", "1", NULL};
+  static const char *const clocks[] = {"cpu", "external", NULL};
   options.heap =
       read_choice(environment, "GIMBAL_HEAP", heap_names, " takes shuffle, diehard or spread, not ");
   options.external_clock = read_choice(environment, "GIMBAL_CLOCK", clocks, " takes cpu or external, not ");
@@ -154,4 +191,5 @@ static void read_options(char **environment) {
   read_path(environment, "GIMBAL_STATS", options.stats_path);
   read_path(environment, "GIMBAL_LAYOUT_LOG", options.log_path);
   read_path(environment, "GIMBAL_HEAP_LOG", options.heap_log_path);
+  read_cache_options(environment);
 }

@@ -1,6 +1,7 @@
 // Writes GIMBAL_STATS as the first process ends.
 #pragma once
 
+#include "../cache/hot.h"
 #include "../heap/malloc.h"
 #include "ticks.h"
 
@@ -11,10 +12,12 @@ static long first_process;
 static void write_stats_fields(struct writer *file) {
   write_number(file, "{\"schema\": 1, \"seed\": ", options.seed, 10);
   write_number(file, ", \"epochs\": ", epochs, 10);
-  write_number(file, ", \"cache_hits\": 0, \"layouts\": ", built_generations, 10);
+  write_number(file, ", \"cache_hits\": ", cache_hits, 10);
+  write_number(file, ", \"layouts\": ", built_generations, 10);
   write_number(file, ", \"samples\": ", samples, 10);
   write_number(file, ", \"live_samples\": ", live_samples, 10);
   write_number(file, ", \"runtime_us\": ", pace.runtime_microseconds, 10);
+  write_number(file, ", \"build_us\": ", build_microseconds, 10);
   write_text(file, ", \"randomized\": [");
   for (unsigned i = 0; i < REGION_COUNT; i++) {
     if (!(randomized_regions & 1u << i)) continue;
@@ -24,7 +27,10 @@ static void write_stats_fields(struct writer *file) {
   }
   write_text(file, "], \"heap\": \"");
   write_text(file, heap_is_random() ? heap_names[options.heap] : heap_mode == HEAP_OWN ? "own" : "off");
-  write_text(file, "\", \"warnings\": []}\n");
+  const char *warning = cache_warning;
+  write_text(file, warning ? "\", \"warnings\": [\"" : "\", \"warnings\": [");
+  write_text(file, warning ? warning : "");
+  write_text(file, warning ? "\"]}\n" : "]}\n");
 }
 
 // The program may call _exit() in a signal handler, or in the child of a vfork().
@@ -37,8 +43,13 @@ static void write_stats(void) {
   if (!close_writer(&file)) complain("cannot write GIMBAL_STATS, ", options.stats_path, "");
 }
 
+static void finish_process(void) {
+  merge_what_ran(executable);
+  write_stats();
+}
+
 // The lowest priority runs after all of the program's destructors.
-__attribute__((used, section(".fini_array.00001"))) static void (*stats_at_exit)(void) = write_stats;
+__attribute__((used, section(".fini_array.00001"))) static void (*at_exit)(void) = finish_process;
 
 INTERPOSED void _exit(int status) {
   write_stats();
