@@ -15,13 +15,7 @@ static void set_apart(struct placement *placement, const struct piece *functions
   for (uint32_t i = 0; i < count; i++)
     *(is_in_set(apart, order[i]) ? &order[apart_count++] : &others[other_count++]) = order[i];
   copy_bytes((char *)(order + apart_count), (const char *)others, other_count * sizeof *others);
-  placement->end = placement->start;
-  for (uint32_t i = 0; i < count; i++) {
-    const struct piece *function = &functions[order[i]];
-    uint32_t address = placement->addresses[order[i]] =
-        (uint32_t)round_up(placement->end, function->alignment);
-    placement->end = address + function->size + random_below(random, function->gap);
-  }
+  lay_out_in_order(placement, functions, count, random);
 }
 
 // The layout follows from the module, the seed and the generation's number alone, and from the set of
