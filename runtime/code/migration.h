@@ -5,7 +5,7 @@
 
 #include <linux/futex.h>
 
-#include "generations.h"
+#include "positions.h"
 
 // Deeper frames stay in their generation until the program has come back up to them.
 enum { DEEPEST_WALK = 1024 };
@@ -33,8 +33,9 @@ static uintptr_t *checked_slot(struct walk *walk, uintptr_t address) {
 // Steps to the caller's frame, and returns where the return address is kept. Only the innermost frame has
 // `registers`.
 static uintptr_t *step_out(struct walk *walk, struct position position, ucontext_t *registers) {
-  uint32_t address = function_address(ORIGINALS, position.function) + position.offset;
-  const struct frame_rule *rule = find_record(gimbal_table.frame_rules, sizeof *rule, address);
+  const struct table *table = position.module->table;
+  uint32_t address = address_in(position.module, ORIGINALS, position.function) + position.offset;
+  const struct frame_rule *rule = find_in_table(table, table->frame_rules, sizeof *rule, address);
   if (!rule || rule->base == BASE_UNKNOWN) return NULL;
   uintptr_t top = (rule->base == BASE_STACK_POINTER ? walk->stack_pointer : walk->frame_pointer) + rule->top;
   if (top < walk->stack_pointer) return NULL;
@@ -48,8 +49,8 @@ static uintptr_t *step_out(struct walk *walk, struct position position, ucontext
   return registers ? arch_return_register(registers, (uint32_t)rule->return_address) : NULL;
 }
 
-// The walk stops at the first frame that is not in a copy. So it never enters a library, and never changes
-// a frame that an exception is unwinding.
+// The walk stops at the first frame that is not in a copy. So it never enters a plain library, and never
+// changes a frame that an exception is unwinding.
 static void migrate_thread(ucontext_t *context, struct position position, uint32_t generation) {
   struct walk walk = {arch_stack_pointer(context), arch_frame_pointer(context), UINTPTR_MAX};
   *arch_program_counter(context) = position_in(generation, position);
@@ -57,6 +58,6 @@ static void migrate_thread(ucontext_t *context, struct position position, uint32
     uintptr_t *slot = step_out(&walk, position, depth == 0 ? context : NULL);
     // A call that never returns can be a function's last instruction, so look up the call itself.
     if (!slot || !find_in_copies(*slot - 1, &position)) return;
-    *slot = position_in(generation, position) + 1;
+    *slot = position_in(position.module->live, position) + 1;
   }
 }
