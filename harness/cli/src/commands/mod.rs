@@ -6,6 +6,7 @@ mod compare;
 mod doctor;
 mod explain;
 mod inspect;
+mod isr;
 mod pack;
 mod report;
 mod reproduce;
@@ -40,6 +41,7 @@ pub enum Command {
     Sweep(Box<sweep::Args>),
     Explain(Box<explain::Args>),
     Verify(Box<verify::Args>),
+    Isr(Box<isr::Args>),
 }
 
 impl Command {
@@ -61,6 +63,7 @@ impl Command {
             Self::Sweep(args) => sweep::run(*args),
             Self::Explain(args) => explain::run(*args),
             Self::Verify(args) => verify::run(*args),
+            Self::Isr(args) => isr::run(*args),
         }
     }
 }
