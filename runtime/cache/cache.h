@@ -74,11 +74,14 @@ static void open_folders(struct cache *cache) {
   system_failed = cache->system_folder < 0;
 }
 
-// Only a process's first module can choose its seed.
+// Only a process's first module can choose its seed. One that has no file yet takes another module's, since
+// programs can share a library's file only if they agree on the seed.
 static void adopt_seed(struct cache *cache) {
-  if (!options.seed_is_settled &&
-      (find_seed(cache->system_folder, &cache->key) || find_seed(cache->own_folder, &cache->key)))
-    options.seed = cache->key.seed;
+  if (options.seed_is_settled) return;
+  struct found_seed system = find_seed(cache->system_folder, cache->key);
+  struct found_seed own = find_seed(cache->own_folder, cache->key);
+  if (system.source || own.source)
+    options.seed = cache->key.seed = system.source >= own.source ? system.seed : own.seed;
 }
 
 // Takes the first generation from the folder's file, if that has at least `least` of them.
@@ -156,6 +159,8 @@ static void open_cache(struct module *module, bool moves_globals) {
   if (!cache) give_up_on_memory("code");
   uint32_t choices = (moves_globals ? CACHE_MOVED_GLOBALS : 0) | (options.cache.hot ? CACHE_HOT_APART : 0);
   cache->key = (struct cache_key){identify_module(module), options.seed, CACHE_VERSION, choices};
+  // A stabilized program has drawn from the seed before any library starts.
+  options.seed_is_settled |= module != executable && executable->table;
   open_folders(cache);
   if (options.cache.replays)
     load_for_replay(cache, module);

@@ -39,21 +39,29 @@ static const char *next_name(struct listing *listing) {
   return entry->name;
 }
 
-// Gives `key` the lowest seed that the folder has a file for, so that all processes choose alike.
-static bool find_seed(int folder, struct cache_key *key) {
-  if (folder < 0) return false;
-  bool found = false;
+enum seed_source { NO_FILE, ANOTHER_MODULE, SAME_MODULE };
+
+struct found_seed {
+  enum seed_source source;
+  uint64_t seed;
+};
+
+// The seed of the folder's file for `key`'s module and options, or else that of any file. Of several it is
+// the lowest, so that all processes choose alike.
+static struct found_seed find_seed(int folder, struct cache_key key) {
+  struct found_seed best = {NO_FILE, 0};
+  if (folder < 0) return best;
   struct listing listing;
   struct cache_key other;
   start_listing(&listing, folder);
   for (const char *name; (name = next_name(&listing));) {
-    if (!parse_name(name, cache_suffix, &other) || other.identity != key->identity ||
-        other.version != key->version || other.options != key->options || (found && other.seed > key->seed))
-      continue;
-    key->seed = other.seed;
-    found = true;
+    if (!parse_name(name, cache_suffix, &other) || other.version != key.version) continue;
+    enum seed_source source =
+        other.identity == key.identity && other.options == key.options ? SAME_MODULE : ANOTHER_MODULE;
+    if (source > best.source || (source == best.source && other.seed < best.seed))
+      best = (struct found_seed){source, other.seed};
   }
-  return found;
+  return best;
 }
 
 // A mapping or a forked child would keep the lock alive past the descriptor.
@@ -83,7 +91,7 @@ static int try_to_lock(int folder, const char *name, int create) {
 
 // Waits for another writer of the same module, but not for one that has been stopped.
 static int lock_temporary(int folder, struct cache_key key) {
-  enum { PAUSE_NANOSECONDS = 5000000, MOST_PAUSES = 2000 };
+  enum { PAUSE_NANOSECONDS = 5000000, MOST_PAUSES = 1000 };
   char name[LONGEST_CACHE_NAME];
   name_file(name, key, temporary_suffix);
   for (int pauses = 0;; pauses++) {
