@@ -5,6 +5,7 @@
 
 #include <linux/futex.h>
 
+#include "../calls/returns.h"
 #include "positions.h"
 
 // Deeper frames stay in their generation until the program has come back up to them.
@@ -14,6 +15,8 @@ struct walk {
   uintptr_t stack_pointer, frame_pointer;
   // The last page found to be writable.
   uintptr_t good_page;
+  // What the last return address that was found is XORed with.
+  uintptr_t cookie;
 };
 
 // Hand-written code can switch stacks or push without saying so, and then the frame rules mislead.
@@ -28,6 +31,21 @@ static uintptr_t *checked_slot(struct walk *walk, uintptr_t address) {
     walk->good_page = round_down(address, page_size);
   }
   return (uintptr_t *)address;
+}
+
+static uintptr_t cookie_of(uint32_t return_place) {
+  enum { RETURN_UNDER_FIXED_COOKIE = 2, RETURN_UNDER_PROCESS_COOKIE };
+  if (return_place == RETURN_UNDER_FIXED_COOKIE) return fixed_cookie;
+  return return_place == RETURN_UNDER_PROCESS_COOKIE ? gimbal_return_cookie : 0;
+}
+
+// A shadow follows only if it agreed, so an overwritten address stays caught. Where return addresses pass
+// through registers, the innermost function may hold a third copy, so its own stays as it is.
+static void replace_return_address(uintptr_t *slot, uintptr_t value, ucontext_t *registers) {
+  uintptr_t *shadow = agreeing_shadow(slot);
+  if (shadow && registers && arch_return_register(registers, 0)) return;
+  if (shadow) *shadow = value;
+  *slot = value;
 }
 
 // Steps to the caller's frame, and returns where the return address is kept. Only the innermost frame has
@@ -45,19 +63,21 @@ static uintptr_t *step_out(struct walk *walk, struct position position, ucontext
     if (!saved) return NULL;
     walk->frame_pointer = *saved;
   }
-  if (rule->return_place == RETURN_ON_STACK) return checked_slot(walk, top + rule->return_address);
+  walk->cookie = cookie_of(rule->return_place);
+  if (rule->return_place != RETURN_IN_REGISTER) return checked_slot(walk, top + rule->return_address);
   return registers ? arch_return_register(registers, (uint32_t)rule->return_address) : NULL;
 }
 
 // The walk stops at the first frame that is not in a copy. So it never enters a plain library, and never
 // changes a frame that an exception is unwinding.
 static void migrate_thread(ucontext_t *context, struct position position, uint32_t generation) {
-  struct walk walk = {arch_stack_pointer(context), arch_frame_pointer(context), UINTPTR_MAX};
+  struct walk walk = {arch_stack_pointer(context), arch_frame_pointer(context), UINTPTR_MAX, 0};
   *arch_program_counter(context) = position_in(generation, position);
   for (int depth = 0; depth < DEEPEST_WALK; depth++) {
-    uintptr_t *slot = step_out(&walk, position, depth == 0 ? context : NULL);
+    ucontext_t *registers = depth == 0 ? context : NULL;
+    uintptr_t *slot = step_out(&walk, position, registers);
     // A call that never returns can be a function's last instruction, so look up the call itself.
-    if (!slot || !find_in_copies(*slot - 1, &position)) return;
-    *slot = position_in(position.module->live, position) + 1;
+    if (!slot || !find_in_copies((*slot ^ walk.cookie) - 1, &position)) return;
+    replace_return_address(slot, (position_in(position.module->live, position) + 1) ^ walk.cookie, registers);
   }
 }

@@ -5,6 +5,7 @@
 
 #include "../base/options.h"
 #include "../base/random.h"
+#include "../calls/pads.h"
 
 // What the offset and the frames that apply it can take from a stack.
 enum { STACK_OFFSET_ROOM = 2 * ALIAS_SPAN };
@@ -23,19 +24,24 @@ static size_t stack_padding(uint32_t thread_number, const void *frame) {
 #define PAD_STACK(size) __asm__ volatile("" : : "r"(__builtin_alloca(size)) : "memory")
 
 // A stack that the program supplies cannot grow, and may be full, so it gets no offset.
-static bool enlarge_stack(pthread_attr_t *attributes) {
+static bool enlarge_stack(pthread_attr_t *attributes, size_t *budget) {
   void *bottom;
   size_t size;
   if (!(options.regions & STACK) || pthread_attr_getstack(attributes, &bottom, &size)) return false;
   bool supplied = (uintptr_t)bottom + size != 0;
   if (supplied || pthread_attr_getstacksize(attributes, &size) || size > SIZE_MAX / 2) return false;
-  return pthread_attr_setstacksize(attributes, size + STACK_OFFSET_ROOM) == 0;
+  size_t for_pads = padding_budget(size);
+  if (pthread_attr_setstacksize(attributes, size + STACK_OFFSET_ROOM + for_pads)) return false;
+  *budget = for_pads;
+  return true;
 }
 
 // What the program asked of a new thread, with room on its stack for the offset.
 struct thread_attributes {
   pthread_attr_t values;
   bool has_spare_stack;
+  // What was added for the pads of frames.
+  size_t padding_budget;
   // A copy of the program's attributes shares their CPU set, so it must not be destroyed.
   bool borrowed;
 };
@@ -46,7 +52,8 @@ static bool open_attributes(struct thread_attributes *attributes, const pthread_
     attributes->values = *given;
   else if (pthread_getattr_default_np(&attributes->values))
     return false;
-  attributes->has_spare_stack = enlarge_stack(&attributes->values);
+  attributes->padding_budget = 0;
+  attributes->has_spare_stack = enlarge_stack(&attributes->values, &attributes->padding_budget);
   return true;
 }
 

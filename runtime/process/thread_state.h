@@ -17,6 +17,8 @@ struct thread {
   void *argument;
   // Whether the stack was made larger, to pay for the offset.
   bool has_spare_stack;
+  // What was added for the pads of frames.
+  size_t padding_budget;
   bool has_timer;
   int timer;
   uint32_t last_tick_microseconds, migrated_in_epoch;

@@ -40,6 +40,7 @@ static void *run_thread(void *state) {
   number_thread_heap(thread->number);
   start_ticks(thread);
   PAD_STACK(thread->has_spare_stack ? stack_padding(thread->number, __builtin_frame_address(0)) : 0);
+  open_padded_range(__builtin_frame_address(0), thread->padding_budget);
   if (thread->routine) return thread->routine(thread->argument);
   return (void *)(intptr_t)thread->standard_routine(thread->argument);
 }
@@ -56,6 +57,7 @@ static int create_thread(pthread_t *handle, const pthread_attr_t *given, void *(
     thread->standard_routine = standard_routine;
     thread->argument = argument;
     thread->has_spare_stack = attributes.has_spare_stack;
+    thread->padding_budget = attributes.padding_budget;
     error = next_threads.pthread_create(handle, &attributes.values, run_thread, thread);
     claim_tick_signal();
     if (error) free_thread_state(thread);

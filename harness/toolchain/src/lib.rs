@@ -2,10 +2,11 @@
 //!
 //! A link goes through the modules in this order: `wrapper` runs the compiler, `image` reads what it made,
 //! `plan` decides what can move (asking `arch` about instructions and relocations), and `table` writes that
-//! down for the runtime.
+//! down for the runtime. `calls` adds the optional hooks to each function as it is compiled.
 
 mod arch;
 mod cache;
+mod calls;
 mod error;
 mod image;
 mod plan;
@@ -16,8 +17,9 @@ mod target;
 mod wrapper;
 
 pub use cache::cache_dir;
+pub use calls::{Omission, Returns, Treated, Treatment};
 pub use error::Error;
 pub use preloading::loadable_path;
 pub use program::{Inventory, Item, Program};
 pub use target::Target;
-pub use wrapper::{Compiler, Finished, Language, preload_library};
+pub use wrapper::{Compiler, Finished, Language, compiler_stage, preload_library};

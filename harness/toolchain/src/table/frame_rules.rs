@@ -5,11 +5,13 @@
 use std::collections::BTreeMap;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, Register, RegisterRule, RunTimeEndian, UnwindSection,
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EndianSlice, Register, RegisterRule, RunTimeEndian,
+    UnwindSection,
 };
 
 use super::format::Piece;
 use crate::arch::{self, Facts};
+use crate::calls::{Returns, unwinding};
 use crate::image::{Image, Problem};
 
 /// A `frame_rule` without its address.
@@ -20,6 +22,8 @@ const BASE_STACK_POINTER: u32 = 1;
 const BASE_FRAME_POINTER: u32 = 2;
 const RETURN_ON_STACK: u32 = 0;
 const RETURN_IN_REGISTER: u32 = 1;
+const RETURN_UNDER_FIXED_COOKIE: u32 = 2;
+const RETURN_UNDER_PROCESS_COOKIE: u32 = 3;
 
 /// The rules for the moving functions, which are sorted by address.
 pub fn collect(image: &Image, functions: &[Piece]) -> Result<Vec<[u32; 6]>, Problem> {
@@ -62,7 +66,10 @@ fn read_rules(
         // Where a description cannot be followed, the walk stops.
         while let Ok(Some(row)) = rows.next_row() {
             if row.start_address() < row.end_address() {
-                rules.insert(row.start_address(), simplify(row, return_column, facts).unwrap_or(UNKNOWN));
+                rules.insert(
+                    row.start_address(),
+                    simplify(row, &frames, return_column, facts).unwrap_or(UNKNOWN),
+                );
                 rules.entry(row.end_address()).or_insert(UNKNOWN);
             }
         }
@@ -70,7 +77,12 @@ fn read_rules(
     Ok(())
 }
 
-fn simplify(row: &gimli::UnwindTableRow<usize>, return_column: Register, facts: &Facts) -> Option<Rule> {
+fn simplify(
+    row: &gimli::UnwindTableRow<usize>,
+    frames: &EhFrame<EndianSlice<RunTimeEndian>>,
+    return_column: Register,
+    facts: &Facts,
+) -> Option<Rule> {
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
     let base = match register.0 {
         number if number == facts.stack_register => BASE_STACK_POINTER,
@@ -79,6 +91,12 @@ fn simplify(row: &gimli::UnwindTableRow<usize>, return_column: Register, facts: 
     };
     let (return_place, return_address) = match row.register(return_column) {
         RegisterRule::Offset(offset) => (RETURN_ON_STACK, offset as u32),
+        RegisterRule::ValExpression(expression) => {
+            match unwinding::encoded_slot(expression.get(frames).ok()?.0.slice())? {
+                (offset, Returns::XorGlobal) => (RETURN_UNDER_FIXED_COOKIE, offset as u32),
+                (offset, _) => (RETURN_UNDER_PROCESS_COOKIE, offset as u32),
+            }
+        }
         RegisterRule::Register(register) => (RETURN_IN_REGISTER, register.0.into()),
         RegisterRule::Undefined | RegisterRule::SameValue => {
             (RETURN_IN_REGISTER, facts.link_register?.into())

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::response_file;
 use crate::Error;
+use crate::calls::Modes;
 
 /// The wrapper's own flag for a step that should be left entirely to the compiler.
 pub const PLAIN: &str = "--gimbal-plain";
@@ -75,6 +76,8 @@ pub struct CommandLine {
     pub linker_options: Vec<String>,
     /// The expanded line may be too long to pass on in any other way.
     pub had_response_file: bool,
+    /// The per-call treatments. Their flags are not among the arguments.
+    pub modes: Modes,
 }
 
 impl CommandLine {
@@ -84,12 +87,17 @@ impl CommandLine {
         for word in given {
             had_response_file |= response_file::expand(word, &mut words)?;
         }
-        let mut arguments = Vec::new();
+        let (mut arguments, mut modes) = (Vec::new(), Modes::default());
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
             let text = word.to_string_lossy().into_owned();
+            if modes.take(&text)? {
+                continue;
+            }
             if text.starts_with("--gimbal-") && text != PLAIN {
-                return Err(Error::Refused(format!("this version of Gimbal has no {text}; it has {PLAIN}")));
+                return Err(Error::Refused(format!(
+                    "this version of Gimbal has no {text}; it has {PLAIN}, --gimbal-stack and --gimbal-returns"
+                )));
             }
             let value = if TAKE_A_VALUE.contains(&text.as_str()) { words.next() } else { None };
             arguments.push(Argument { text, words: [word].into_iter().chain(value).collect() });
@@ -99,7 +107,10 @@ impl CommandLine {
             response_file::expand(word, &mut linker_words)?;
         }
         let linker_options = linker_words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        Ok(Self { arguments, linker_options, had_response_file })
+        if arguments.iter().any(|argument| argument.text == PLAIN) {
+            modes = Modes::default();
+        }
+        Ok(Self { arguments, linker_options, had_response_file, modes })
     }
 
     pub fn options(&self) -> impl DoubleEndedIterator<Item = &str> {

@@ -4,13 +4,14 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::io::{self, Write};
-use std::process::{Command, ExitStatus, Output, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use tempfile::NamedTempFile;
 
 use super::command_line::CommandLine;
 use super::refusals::refuse;
 use super::response_file;
+use super::treating::{self, Route};
 use crate::{Error, Target};
 
 /// Set for the real compiler, so that the wrapper notices if that leads back to itself.
@@ -109,7 +110,7 @@ impl Compiler {
     }
 
     /// The command for `arguments`, and the response file that must outlive it.
-    fn prepare(
+    pub(super) fn prepare(
         &self,
         arguments: &[OsString],
         line: &CommandLine,
@@ -130,9 +131,8 @@ impl Compiler {
         &self,
         arguments: &[OsString],
         line: &CommandLine,
-    ) -> Result<ExitStatus, Error> {
-        let (mut command, _file) = self.prepare(arguments, line)?;
-        command.status().map_err(|error| self.cannot_start(error))
+    ) -> Result<Output, Error> {
+        self.run_with(arguments, line, Stdio::inherit())
     }
 
     pub(super) fn run_keeping_errors(
@@ -140,8 +140,16 @@ impl Compiler {
         arguments: &[OsString],
         line: &CommandLine,
     ) -> Result<Output, Error> {
-        let (mut command, _file) = self.prepare(arguments, line)?;
+        self.run_with(arguments, line, Stdio::piped())
+    }
+
+    fn run_with(&self, arguments: &[OsString], line: &CommandLine, errors: Stdio) -> Result<Output, Error> {
+        let (mut command, _file) = match treating::route(self, arguments, line)? {
+            Route::Done(output) => return Ok(output),
+            Route::Compiler(arguments) => self.prepare(&arguments, line)?,
+        };
         command
+            .stderr(errors)
             .stdin(Stdio::inherit())
             .stdout(Stdio::inherit())
             .output()

@@ -7,6 +7,7 @@ mod link;
 mod refusals;
 mod response_file;
 mod runtime;
+mod treating;
 
 use std::ffi::OsString;
 use std::process::ExitStatus;
@@ -14,6 +15,7 @@ use std::process::ExitStatus;
 use command_line::{CommandLine, Step};
 pub use compiler::{Compiler, Language};
 pub use runtime::preload_library;
+pub use treating::compiler_stage;
 
 use crate::{Error, Target, arch};
 
@@ -39,6 +41,7 @@ impl Compiler {
     /// Does what the compiler would with `arguments`, but makes any executable a stabilized one.
     pub fn run(&self, arguments: &[OsString]) -> Result<Finished, Error> {
         let line = CommandLine::parse(self.flags().iter().chain(arguments))?;
+        treating::check(&line)?;
         let added = match line.step() {
             _ if line.is_plain() => Vec::new(),
             Step::Query => Vec::new(),
@@ -49,11 +52,11 @@ impl Compiler {
                 let apart = apart.into_iter().filter(|_| understood);
                 compile_flags(&line, self.target(&line).ok()).into_iter().chain(apart).collect()
             }
-            Step::LinkExecutable => return link::executable(self, &line),
+            Step::LinkExecutable => return treating::finish_link(link::executable(self, &line)?, &line),
         };
         let arguments = line.passed_on().chain(added.into_iter().map(OsString::from));
-        let status = self.run_showing_output(&arguments.collect::<Vec<_>>(), &line)?;
-        Ok(Finished { status, diagnostics: Vec::new(), warnings: Vec::new() })
+        let output = self.run_showing_output(&arguments.collect::<Vec<_>>(), &line)?;
+        Ok(Finished { status: output.status, diagnostics: output.stderr, warnings: Vec::new() })
     }
 }
 

@@ -1,0 +1,217 @@
+//! Gets between Clang's optimizer, its code generator and its assembler.
+//!
+//! The driver says with `-###` what it would run. Those jobs are run here, and each that makes code is split in
+//! three: optimized IR, which has the prototypes; assembly, which is rewritten; and the object.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Output, Stdio};
+
+use super::{Dialect, Job, Modes, prototypes, read_text};
+use crate::{Error, Target};
+
+type Words = Vec<OsString>;
+
+/// One run of the driver.
+pub struct Pipeline<'a> {
+    job: Job,
+    /// The driver, with the options that choose the target.
+    driver: &'a dyn Fn() -> Command,
+    scratch: tempfile::TempDir,
+    errors: Vec<u8>,
+}
+
+fn has(words: &[OsString], option: &str) -> bool {
+    words.iter().any(|word| word == option)
+}
+
+fn value_of<'a>(words: &'a [OsString], option: &str) -> Option<&'a OsString> {
+    words.windows(2).rfind(|pair| pair[0] == option).map(|pair| &pair[1])
+}
+
+fn makes_code(words: &[OsString]) -> bool {
+    has(words, "-cc1") && (has(words, "-emit-obj") || has(words, "-S"))
+}
+
+fn optimizes_at_link(words: &[OsString]) -> bool {
+    value_of(words, "-plugin").is_some_and(|plugin| plugin.as_bytes().ends_with(b"LLVMgold.so"))
+}
+
+fn starts_with(path: &OsStr, magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
+    Path::new(path).is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == magic
+}
+
+/// `words` with another output file.
+fn writing(words: &[OsString], output: &Path) -> Words {
+    let mut words = words.to_vec();
+    if let Some(file) =
+        words.iter().rposition(|word| word == "-o").and_then(|option| words.get_mut(option + 1))
+    {
+        *file = output.into();
+    }
+    words
+}
+
+/// The compiler's job `words`, with another action and output.
+fn stopping_at(words: &[OsString], action: &[&str], output: &Path) -> Words {
+    let mut words = writing(words, output);
+    words.retain(|word| !["-emit-obj", "-S", "-fno-verbose-asm"].iter().any(|dropped| word == dropped));
+    words.splice(2..2, action.iter().map(OsString::from));
+    words
+}
+
+/// The job that assembles `assembly` as the compiler's job `words` would have.
+fn assembling(words: &[OsString], assembly: &Path) -> Words {
+    const WITH_VALUE: [&str; 6] =
+        ["-triple", "-target-cpu", "-target-feature", "-split-dwarf-output", "-mllvm", "-o"];
+    const JOINED: [&str; 4] =
+        ["-dwarf-version=", "--compress-debug-sections", "-mrelax-relocations", "-mnoexecstack"];
+    let mut job = vec![words[0].clone(), "-cc1as".into(), "-filetype".into(), "obj".into(), assembly.into()];
+    job.extend(
+        words.windows(2).filter(|pair| WITH_VALUE.iter().any(|option| pair[0] == *option)).flatten().cloned(),
+    );
+    job.extend(
+        words
+            .iter()
+            .filter(|word| JOINED.iter().any(|option| word.as_bytes().starts_with(option.as_bytes())))
+            .cloned(),
+    );
+    job
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(modes: Modes, target: Target, driver: &'a dyn Fn() -> Command) -> Result<Self, Error> {
+        let scratch = tempfile::tempdir().map_err(Error::file(&env::temp_dir()))?;
+        Ok(Self { job: Job { modes, target, dialect: Dialect::Clang }, driver, scratch, errors: Vec::new() })
+    }
+
+    /// Does what `command` would. Returns `None`, having done nothing, if that makes no code.
+    pub fn run(mut self, command: Command) -> Result<Option<Output>, Error> {
+        let jobs = self.ask_for_jobs(command)?;
+        if !jobs.iter().any(|words| makes_code(words) || optimizes_at_link(words)) {
+            return Ok(None);
+        }
+        let status = self.run_jobs(&jobs)?;
+        Ok(Some(Output { status, stdout: Vec::new(), stderr: self.errors }))
+    }
+
+    /// There are none if the driver refuses the command line.
+    fn ask_for_jobs(&mut self, mut command: Command) -> Result<Vec<Words>, Error> {
+        command.arg("-###").env("TMPDIR", self.scratch.path()).stdin(Stdio::null());
+        let said = command.output().map_err(Error::file(command.get_program().as_ref()))?;
+        let mut jobs = Vec::new();
+        for line in said.stderr.split_inclusive(|&byte| byte == b'\n').filter(|_| said.status.success()) {
+            if line.starts_with(b" \"") {
+                let words = shlex::bytes::split(line).ok_or_else(|| {
+                    Error::Tool(
+                        "cannot read Clang's list of jobs; does an argument hold a line break?".into(),
+                    )
+                })?;
+                jobs.push(words.into_iter().map(OsString::from_vec).collect());
+            } else if String::from_utf8_lossy(line).contains("warning: ") {
+                self.errors.extend(line);
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn run_jobs(&mut self, jobs: &[Words]) -> Result<ExitStatus, Error> {
+        for words in jobs {
+            let status = match words {
+                _ if makes_code(words) => self.compile(words)?,
+                _ if optimizes_at_link(words) => self.link(words)?,
+                _ => self.execute(words)?,
+            };
+            if !status.success() {
+                return Ok(status);
+            }
+        }
+        Ok(ExitStatus::default())
+    }
+
+    fn execute(&mut self, words: &[OsString]) -> Result<ExitStatus, Error> {
+        let mut command = Command::new(&words[0]);
+        let output = command.args(&words[1..]).stdin(Stdio::inherit()).stdout(Stdio::inherit()).output();
+        let output = output.map_err(Error::file(words[0].as_ref()))?;
+        self.errors.extend(output.stderr);
+        Ok(output.status)
+    }
+
+    fn compile(&mut self, words: &[OsString]) -> Result<ExitStatus, Error> {
+        let [module, assembly] = ["gimbal.ll", "gimbal.s"].map(|name| self.scratch.path().join(name));
+        let optimizing = stopping_at(words, &["-emit-llvm", "-emit-llvm-uselists"], &module);
+        // The language and the input come last.
+        let mut generating =
+            stopping_at(&words[..words.len() - 3], &["-S", "-disable-llvm-passes"], &assembly);
+        generating.extend(["-x".into(), "ir".into(), module.clone().into()]);
+        for step in [optimizing, generating] {
+            let status = self.execute(&step)?;
+            if !status.success() {
+                return Ok(status);
+            }
+        }
+        let signatures = prototypes::read(&read_text(&module)?, self.job.target);
+        if let Some(output) = value_of(words, "-o").filter(|_| has(words, "-S")) {
+            return self.job.rewrite(&signatures, &assembly, output.as_ref()).map(|()| ExitStatus::default());
+        }
+        self.job.rewrite(&signatures, &assembly, &assembly)?;
+        self.execute(&assembling(words, &assembly))
+    }
+
+    /// The linker's plugin has no assembly stage. So a first link only yields the optimized module, and a second
+    /// has that module's object in place of the bitcode. It comes before the archives, and defines all that
+    /// their bitcode was needed for.
+    fn link(&mut self, words: &[OsString]) -> Result<ExitStatus, Error> {
+        let [trial, module, object] =
+            ["trial", "trial.0.5.precodegen.bc", "optimized.o"].map(|name| self.scratch.path().join(name));
+        let said_before = self.errors.len();
+        let status =
+            self.execute(&[writing(words, &trial), vec!["-plugin-opt=save-temps".into()]].concat())?;
+        if !status.success() {
+            return Ok(status);
+        }
+        self.errors.truncate(said_before);
+        if fs::metadata(&module).is_err() {
+            return self.execute(words);
+        }
+        let jobs = self.ask_for_jobs(self.generating_code(words, module, &object))?;
+        let status = self.run_jobs(&jobs)?;
+        if !status.success() {
+            return Ok(status);
+        }
+        let is_input =
+            |index: usize, magic: &[u8]| words[index - 1] != "-o" && starts_with(&words[index], magic);
+        let may_hold_bitcode = |&index: &usize| {
+            is_input(index, b"BC\xc0\xde")
+                || is_input(index, b"!<")
+                || words[index].as_bytes().starts_with(b"-l")
+        };
+        let first = (1..words.len()).find(may_hold_bitcode).unwrap_or(words.len());
+        let mut second = words[..first].to_vec();
+        second.push(object.into());
+        second.extend(
+            (first..words.len())
+                .filter(|&index| !is_input(index, b"BC\xc0\xde"))
+                .map(|index| words[index].clone()),
+        );
+        self.execute(&second)
+    }
+
+    /// The command that compiles `module` as the link `words` would have.
+    fn generating_code(&self, words: &[OsString], module: PathBuf, object: &Path) -> Command {
+        let level = words.iter().rev().find_map(|word| word.to_str()?.strip_prefix("-plugin-opt=O"));
+        let mut command = (self.driver)();
+        command.args(["-c", "-Xclang", "-disable-llvm-passes", "-ffunction-sections", "-fdata-sections"]);
+        command.arg(format!("-O{}", level.unwrap_or("2")));
+        command.arg(if has(words, "-pie") || has(words, "-r") { "-fPIE" } else { "-fno-pie" });
+        command.arg(module).arg("-o").arg(object);
+        command
+    }
+}

@@ -1,0 +1,119 @@
+//! The wrapper's part in per-call treatments: which commands get them, and what is checked after a link.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::process::Output;
+
+use super::command_line::{CommandLine, Step};
+use super::{Compiler, Finished};
+use crate::Error;
+use crate::calls::{Modes, Treated, Treatment, clang, gcc, record};
+
+/// How a command that makes treated code is run.
+pub enum Route {
+    /// It has been run.
+    Done(Output),
+    /// The compiler runs it, with these arguments.
+    Compiler(Vec<OsString>),
+}
+
+/// Does the work of one of GCC's own programs, if `arguments` come from the script that stands in for it.
+pub fn compiler_stage(arguments: &[OsString]) -> Option<Result<Finished, Error>> {
+    let finished = |status| Finished { status, diagnostics: Vec::new(), warnings: Vec::new() };
+    gcc::stage(arguments).map(|status| status.map(finished))
+}
+
+fn refusal(modes: Modes, cause: &str, why: &str) -> Error {
+    Error::Refused(format!(
+        "{} cannot be used with {cause}: {why}. Drop one of the two.",
+        modes.flags().join(" ")
+    ))
+}
+
+/// Refuses what the hooks would break.
+pub fn check(line: &CommandLine) -> Result<(), Error> {
+    let modes = line.modes;
+    if !modes.any() {
+        return Ok(());
+    }
+    if line.step() == Step::LinkLibrary {
+        return Err(refusal(modes, "-shared", "the pads and cookies belong to an executable"));
+    }
+    let aligns_further = |option: &&str| {
+        let above = |name: &str, most: u32| {
+            option.strip_prefix(name).is_some_and(|value| value.parse().is_ok_and(|value: u32| value > most))
+        };
+        above("-mpreferred-stack-boundary=", 4)
+            || above("-mincoming-stack-boundary=", 4)
+            || above("-mstack-alignment=", 16)
+    };
+    if let Some(option) = line.options().find(aligns_further).filter(|_| modes.frames) {
+        return Err(refusal(modes, option, "a pad keeps only the ABI's alignment of 16 bytes"));
+    }
+    let takes_registers = |option: &&str| {
+        ["-fcall-saved-", "-ffixed-r11", "-ffixed-r12", "-ffixed-12", "-mx32", "-fsplit-stack"]
+            .iter()
+            .any(|name| option.starts_with(name))
+    };
+    match line.options().find(takes_registers) {
+        Some(option) => Err(refusal(modes, option, "the hooks need the standard calling convention")),
+        None => Ok(()),
+    }
+}
+
+/// Sees to it that any code that `arguments` make is treated.
+pub fn route(compiler: &Compiler, arguments: &[OsString], line: &CommandLine) -> Result<Route, Error> {
+    let mut arguments = arguments.to_vec();
+    if !line.modes.any() || line.step() == Step::Query || line.only_assembles() {
+        return Ok(Route::Compiler(arguments));
+    }
+    let target = compiler.target(line)?;
+    let word_size = line.options().rfind(|option| ["-m32", "-m64"].contains(option));
+    if let Some(option) = word_size.filter(|option| *option != format!("-m{}", 8 * target.pointer_bytes())) {
+        return Err(refusal(line.modes, option, "that is another target"));
+    }
+    arguments.push("-fasynchronous-unwind-tables".into());
+    if !compiler.ask(line, "--version")?.contains("clang version") {
+        let programs = gcc::COMPILERS.map(|name| compiler.ask(line, &format!("-print-prog-name={name}")));
+        let folder =
+            gcc::stand_ins(&programs.into_iter().collect::<Result<Vec<_>, _>>()?, line.modes, target)?;
+        arguments.insert(0, ["-B".as_ref(), folder.as_os_str(), "/".as_ref()].join(OsStr::new("")));
+        return Ok(Route::Compiler(arguments));
+    }
+    // ThinLTO would make many modules inside the linker.
+    arguments.iter_mut().filter(|word| *word == "-flto=thin").for_each(|word| *word = "-flto=full".into());
+    let driver = || {
+        let mut command = compiler.command();
+        command.args(line.target_options());
+        command
+    };
+    let (command, _file) = compiler.prepare(&arguments, line)?;
+    let output = clang::Pipeline::new(line.modes, target, &driver)?.run(command)?;
+    Ok(output.map_or(Route::Compiler(arguments), Route::Done))
+}
+
+/// Completes a linked executable. Its objects may be treated though the link has no flag.
+pub fn finish_link(mut finished: Finished, line: &CommandLine) -> Result<Finished, Error> {
+    let path = line.output();
+    if !finished.status.success() || !path.is_file() {
+        return Ok(finished);
+    }
+    let finish =
+        || Treated::read(&path).and_then(|records| record::finish_link(&path, &records).map(|()| records));
+    let records = finish().inspect_err(|_| drop(fs::remove_file(&path)))?;
+    let missing = Modes {
+        frames: line.modes.frames && records.iter().all(|record| record.frame == Treatment::NotAsked),
+        returns: line
+            .modes
+            .returns
+            .filter(|_| records.iter().all(|record| record.returns == Treatment::NotAsked)),
+    };
+    let warn = |flag| {
+        format!(
+            "{}: {flag} had no effect, as no function was compiled with it; give it when compiling too",
+            path.display()
+        )
+    };
+    finished.warnings.extend(missing.flags().into_iter().map(warn));
+    Ok(finished)
+}
