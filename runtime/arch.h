@@ -2,7 +2,9 @@
 // Everything here may run in a signal handler.
 #pragma once
 
+#include <link.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <ucontext.h>
@@ -22,6 +24,19 @@ static inline uintptr_t *arch_return_register(ucontext_t *context, uint32_t numb
 
 // Adds `distance` to the displacement of a branch or of a pc-relative operand.
 static inline void arch_adjust_displacement(char *field, int32_t distance);
+
+// Whether a library's function, interrupted at `pc`, has the address of its own copy in a register.
+static inline bool arch_holds_own_address(const char *function, const char *pc);
+
+// The value of an entry in an object's dynamic section, or 0.
+static inline uintptr_t dynamic_entry(const ElfW(Dyn) * dynamic, uintptr_t tag) {
+  while (dynamic->d_tag != DT_NULL && (uintptr_t)dynamic->d_tag != tag) dynamic++;
+  return dynamic->d_tag == DT_NULL ? 0 : dynamic->d_un.d_val;
+}
+
+// Binds an import, whose relocation has the type ARCH_CALL_SLOT, ARCH_ADDRESS_SLOT or ARCH_POINTER.
+static inline void arch_write_import(const ElfW(Dyn) * dynamic, uintptr_t *slot, uint32_t type,
+                                     uintptr_t function);
 
 // Writes, at `bytes`, a jump whose target lies `distance` bytes after the jump's own start.
 static inline void arch_write_jump(char *bytes, int32_t distance);

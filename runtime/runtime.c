@@ -1,6 +1,7 @@
 // Gimbal's runtime. It is one translation unit, so that it adds no names to the program's but those it
 // interposes. Includes run one way: base, then globals, code and heap, then process, then this file.
 #include "globals.h"
+#include "process/libraries.h"
 #include "process/signals.h"
 #include "process/stats.h"
 #include "process/threads.h"
@@ -46,13 +47,17 @@ void gimbal_start(int argument_count, char **arguments, char **environment) {
   start_unwinding();
   start_signals();
   start_threads();
-  ticking = (randomized_regions & CODE) && gimbal_table.generation_count > 1 &&
-            !(options.fixed_interval && options.interval_microseconds == 0);
+  ticking = needs_ticks(executable);
   claim_tick_signal();
   pace.runtime_microseconds = stopwatch() - started;
   send_marker(MARKER_WORK_ENDS);
   start_ticks(this_thread);
   errno = saved_errno;
+}
+
+// Each stabilized library calls this before its constructors (see library.c).
+__attribute__((visibility("default"))) void gimbal_attach_1(struct attachment *attachment) {
+  attach_library(attachment);
 }
 
 // The link sends _start here in place of libc, so that constructors and main() run below the offset.

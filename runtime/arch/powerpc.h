@@ -4,6 +4,8 @@
 #define ARCH_SIGNAL_HANDLER
 
 enum { ARCH_TRAP_BYTE = 0 };
+// Both targets give these the same numbers.
+enum { ARCH_CALL_SLOT = R_PPC_JMP_SLOT, ARCH_ADDRESS_SLOT = R_PPC_GLOB_DAT };
 enum { SAVED_STACK = 1, SAVED_FRAME = 31, SAVED_PROGRAM_COUNTER = 32, SAVED_LINK = 36 };
 enum { BRANCH_OPCODE = 18 << 26, BRANCH_DISPLACEMENT = 0x03fffffc };
 
@@ -42,7 +44,7 @@ static inline uintptr_t *arch_return_register(ucontext_t *context, uint32_t numb
   return number < GENERAL_REGISTERS ? saved_registers(context) + number : NULL;
 }
 
-static inline void arch_adjust_displacement(char *field, int32_t distance) {
+static inline void adjust_branch(char *field, int32_t distance) {
   uint32_t *branch = (uint32_t *)field;
   *branch = (*branch & ~BRANCH_DISPLACEMENT) | ((*branch + distance) & BRANCH_DISPLACEMENT);
 }

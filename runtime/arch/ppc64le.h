@@ -5,6 +5,21 @@ static inline uintptr_t *saved_registers(ucontext_t *context) { return context->
 
 #include "powerpc.h"
 
+enum { ARCH_POINTER = R_PPC64_ADDR64 };
+
+static inline void arch_adjust_displacement(char *field, int32_t distance) { adjust_branch(field, distance); }
+
+static inline bool arch_holds_own_address(const char *function, const char *pc) {
+  (void)function, (void)pc;
+  return false;
+}
+
+static inline void arch_write_import(const ElfW(Dyn) * dynamic, uintptr_t *slot, uint32_t type,
+                                     uintptr_t function) {
+  (void)dynamic, (void)type;
+  *slot = function;
+}
+
 // The callee is in this module, so the table of contents in r2 needs no saving.
 __asm__(
     ".pushsection .text\n"

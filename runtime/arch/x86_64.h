@@ -2,6 +2,11 @@
 #pragma once
 
 enum { ARCH_TRAP_BYTE = 0xcc };
+enum {
+  ARCH_CALL_SLOT = R_X86_64_JUMP_SLOT,
+  ARCH_ADDRESS_SLOT = R_X86_64_GLOB_DAT,
+  ARCH_POINTER = R_X86_64_64
+};
 
 // QEMU 7.2 enters a handler with the stack misaligned.
 #define ARCH_SIGNAL_HANDLER __attribute__((force_align_arg_pointer))
@@ -60,6 +65,17 @@ static inline void arch_write_jump(char *bytes, int32_t distance) {
   enum { JUMP_OPCODE = 0xe9, JUMP_SIZE = 5 };
   bytes[0] = (char)JUMP_OPCODE;
   *(unaligned_displacement *)(bytes + 1) = distance - JUMP_SIZE;
+}
+
+static inline bool arch_holds_own_address(const char *function, const char *pc) {
+  (void)function, (void)pc;
+  return false;
+}
+
+static inline void arch_write_import(const ElfW(Dyn) * dynamic, uintptr_t *slot, uint32_t type,
+                                     uintptr_t function) {
+  (void)dynamic, (void)type;
+  *slot = function;
 }
 
 // Instruction fetch is coherent with stores.

@@ -22,6 +22,12 @@ struct module {
   size_t original_entries_size;
   // NULL without GIMBAL_CODE_CACHE.
   struct cache *cache;
+  // A library's index for the unwinder: how many entries the linker made, how many each generation adds,
+  // and how many generations are in it.
+  struct {
+    struct frame_index *index;
+    uint32_t original_count, count_each, generations;
+  } frames;
 };
 
 // A slot is never freed, so any thread can search the list at any time without a lock.

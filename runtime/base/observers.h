@@ -38,15 +38,27 @@ static void log_start(void) {
   close_log(&log);
 }
 
+static void log_library(const struct module *library) {
+  struct writer log;
+  if (!open_log(&log)) return;
+  write_number(&log, "library ", library->salt, 16);
+  write_number(&log, " ", library->bias, 16);
+  write_text(&log, " ");
+  write_text(&log, library->path);
+  write_text(&log, "\n");
+  close_log(&log);
+}
+
 // Forked processes share the log, so each write holds whole lines.
 static void write_pieces(struct writer *log, const struct module *module, const char *kind,
                          const struct piece *pieces, uint32_t count, const uint32_t *addresses) {
   enum { LONGEST_LINE = 64 };
   for (uint32_t i = 0; i < count; i++) {
     if (log->length > sizeof log->bytes - LONGEST_LINE) flush_writer(log);
-    write_number(log, kind, pieces[i].address, 16);
+    if (module->path) write_number(log, "l ", module->salt, 16);
+    write_number(log, module->path ? " " : kind, pieces[i].address, 16);
     write_number(log, " ", pieces[i].size, 16);
-    write_number(log, " ", (uintptr_t)at(module, addresses[i]), 16);
+    write_number(log, " ", module->path ? addresses[i] : (uintptr_t)at(module, addresses[i]), 16);
     write_text(log, "\n");
   }
 }
@@ -62,7 +74,7 @@ static inline void log_globals(const struct module *module, const uint32_t *addr
 static void log_generation(const struct module *module, uint32_t generation, const uint32_t *addresses) {
   struct writer log;
   if (!open_log(&log)) return;
-  write_number(&log, "generation ", generation, 16);
+  write_number(&log, module->path ? "library-generation " : "generation ", generation, 16);
   write_text(&log, "\n");
   write_pieces(&log, module, "c ", TABLE_LIST(module, struct piece, functions),
                module->table->functions.count, addresses);

@@ -75,13 +75,13 @@ static void complain(const char *first, const char *second, const char *third) {
 enum exit_status { BAD_INPUT = 2, CANNOT_RUN = 3 };
 
 // A program that cannot be randomized as asked does not run at all.
-static _Noreturn void give_up(enum exit_status status, const char *first, const char *second,
-                              const char *third) {
+static inline _Noreturn void give_up(enum exit_status status, const char *first, const char *second,
+                                     const char *third) {
   complain(first, second, third);
   for (;;) SYSTEM_CALL(SYS_exit_group, status);
 }
 
-static _Noreturn void give_up_on_memory(const char *what) {
+static inline _Noreturn void give_up_on_memory(const char *what) {
   give_up(CANNOT_RUN, "the system refused the memory or the protection needed to move ", what,
           "; raise the limits, or leave it out of GIMBAL_RANDOMIZE");
 }

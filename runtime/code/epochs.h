@@ -3,6 +3,7 @@
 
 #include "../base/originals.h"
 #include "entrances.h"
+#include "frame_index.h"
 
 enum {
   // These are built as fast as ticks arrive, so that even a short run averages over several layouts.
@@ -55,7 +56,7 @@ static bool epoch_is_over(void) {
 static bool may_build(const struct module *module) {
   if (module->built == module->table->generation_count) return false;
   return !paces_itself() || in_early_generations(module) ||
-         pace.runtime_microseconds * BUILD_BUDGET < pace.total_microseconds;
+         (pace.runtime_microseconds + spared_microseconds) * BUILD_BUDGET < pace.total_microseconds;
 }
 
 // A thread in a library cannot be migrated, and would run the old layout until its next tick. So the switch
@@ -77,6 +78,7 @@ static bool switch_module(struct module *module) {
   uint32_t started = stopwatch();
   uint32_t next =
       may_build(module) && add_generation(module) ? module->built - 1 : (module->live + 1) % module->built;
+  describe_new_generations(module);
   uint32_t built = stopwatch();
   bool switched = next != module->live && enter_generation(module, next);
   uint32_t entered = stopwatch();
@@ -108,6 +110,7 @@ static void advance_epochs(uint32_t microseconds, bool in_program) {
 // Runs as the module starts.
 static void start_first_epoch(struct module *module) {
   if (!remember_entries(module) || !add_generation(module)) give_up_on_memory("code");
+  describe_new_generations(module);
   poison_originals(module, TABLE_LIST(module, struct piece, functions), module->table->functions.count,
                    ARCH_TRAP_BYTE);
   if (!enter_generation(module, 0)) give_up_on_memory("code");

@@ -64,6 +64,9 @@ static void write_replay(struct writer *writer) {
   write_text(writer, options.heap == SHUFFLE ? "" : " GIMBAL_HEAP=");
   write_text(writer, options.heap == SHUFFLE ? "" : heap_names[options.heap]);
   if (options.has_heap_offset) write_number(writer, " GIMBAL_HEAP_OFFSET=", options.heap_offset, 10);
+  if (options.cache.replays) write_text(writer, " GIMBAL_CODE_REPLAY=");
+  if (options.cache.replays) write_text(writer, options.cache.folder);
+  if (options.cache.hot) write_text(writer, " and the cache's files: see `gimbal cache keep`");
   write_text(writer, "\n");
 }
 

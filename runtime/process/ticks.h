@@ -2,6 +2,9 @@
 // not arrive while the thread sleeps in a system call.
 #pragma once
 
+#include <dirent.h>
+
+#include "../cache/hot.h"
 #include "../code/epochs.h"
 #include "../code/migration.h"
 #include "thread_state.h"
@@ -10,7 +13,7 @@
 enum { TICK_NANOSECONDS = 1000000 };
 
 // Whether the code is re-randomized at all.
-static bool ticking;
+static atomic_bool ticking;
 // Ticks that found a movable function running, and those that found it in the live generation.
 static atomic_uint samples, live_samples;
 // libc's handler for the same signal, with which it makes every thread follow a setuid().
@@ -24,14 +27,18 @@ static void handle_tick(void *context) {
   bool in_program = find_in_copies(pc, &position) || find_in_originals(pc, &position);
   samples += in_program;
   live_samples += in_program && position.generation == position.module->live;
+  if (in_program) note_what_runs(context, position);
 
   uint32_t now = stopwatch();
+  if (!thread->last_tick_microseconds) thread->last_tick_microseconds = now;
   advance_epochs(now - thread->last_tick_microseconds, in_program);
   thread->last_tick_microseconds = now;
 
   if (!in_program) return;
   uint32_t epoch = epochs, live = position.module->live;
   if (position.generation == live && thread->migrated_in_epoch == epoch) return;
+  if (position.module->path && arch_holds_own_address((const char *)(pc - position.offset), (const char *)pc))
+    return;
   migrate_thread(context, position, live);
   thread->migrated_in_epoch = epoch;
 }
@@ -41,7 +48,9 @@ ARCH_SIGNAL_HANDLER static void on_tick_signal(int number, siginfo_t *info, void
   if (info->si_code == SI_TKILL) {
     signal_handler handler = libc_handler;
     if (handler) handler(number, info, context);
-  } else if (this_thread) {
+  } else {
+    if (!this_thread && info->si_code == SI_TIMER) this_thread = info->si_value.sival_ptr;
+    if (!this_thread) return;
     send_marker(MARKER_WORK_BEGINS);
     run_on_own_stack(handle_tick, context);
     send_marker(MARKER_WORK_ENDS);
@@ -59,14 +68,18 @@ static void claim_tick_signal(void) {
 }
 
 // A thread that gets no timer still changes generation whenever it passes an entrance.
-static void start_timer(struct thread *thread) {
+// `newcomer` is the state for a thread that has none yet, and is sent along with each tick.
+static void start_timer(struct thread *thread, pid_t id, struct thread *newcomer) {
+  // The kernel's encoding of a thread's CPU clock.
+  clockid_t clock = newcomer ? (clockid_t)(~(unsigned)id << 3 | 6) : CLOCK_THREAD_CPUTIME_ID;
   struct sigevent event;
   fill_bytes((char *)&event, 0, sizeof event);
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = TICK_SIGNAL;
-  event._sigev_un._tid = (pid_t)SYSTEM_CALL(SYS_gettid);
-  thread->last_tick_microseconds = thread_microseconds();
-  thread->has_timer = SYSTEM_CALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &thread->timer) == 0;
+  event._sigev_un._tid = id;
+  event.sigev_value.sival_ptr = newcomer;
+  thread->last_tick_microseconds = newcomer ? 0 : thread_microseconds();
+  thread->has_timer = SYSTEM_CALL(SYS_timer_create, clock, &event, &thread->timer) == 0;
   // The first expiry is immediate, so that threads that live for less than a tick still count.
   struct kernel_time period_and_first[] = {{0, TICK_NANOSECONDS}, {0, 20000}};
   if (thread->has_timer) SYSTEM_CALL(SYS_timer_settime, thread->timer, 0, period_and_first, NULL);
@@ -78,7 +91,38 @@ static void start_ticks(struct thread *thread) {
   if (options.external_clock)
     ask_for_external_ticks();
   else
-    start_timer(thread);
+    start_timer(thread, (pid_t)SYSTEM_CALL(SYS_gettid), NULL);
+}
+
+static bool needs_ticks(const struct module *module) {
+  return module->built && module->table->generation_count > 1 &&
+         !(options.fixed_interval && options.interval_microseconds == 0);
+}
+
+// Nothing tells the runtime when such a thread ends, so its state is never freed.
+static void adopt_thread(const char *name) {
+  uint64_t id;
+  if (!parse_decimal(name, INT_MAX, &id) || (this_thread && (long)id == SYSTEM_CALL(SYS_gettid))) return;
+  struct thread *thread = make_thread_state(0);
+  if (thread) start_timer(thread, (pid_t)id, thread);
+}
+
+static void adopt_running_threads(void) {
+  _Alignas(struct dirent64) char entries[1024];
+  long size, folder = SYSTEM_CALL(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC);
+  while ((size = SYSTEM_CALL(SYS_getdents64, folder, entries, sizeof entries)) > 0)
+    for (char *entry = entries; entry < entries + size; entry += ((struct dirent64 *)entry)->d_reclen)
+      adopt_thread(((struct dirent64 *)entry)->d_name);
+  SYSTEM_CALL(SYS_close, folder);
+}
+
+// For a process in which nothing needed ticks until a library came, and which may have threads by now.
+static void start_ticks_late(void) {
+  bool was_ticking = atomic_exchange(&ticking, true);
+  claim_tick_signal();
+  if (was_ticking) return;
+  if (this_thread) start_ticks(this_thread);
+  if (!__libc_single_threaded && !options.external_clock) adopt_running_threads();
 }
 
 static void stop_ticks(struct thread *thread) {

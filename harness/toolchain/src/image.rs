@@ -14,12 +14,35 @@ pub type SectionId = usize;
 /// The runtime's code. The names of all of Gimbal's own sections start alike.
 pub const RUNTIME_TEXT: &str = ".gimbal.text";
 
-/// A parsed executable. Addresses are those of the link.
+/// A stabilized library's index of frames, which follows its table.
+pub const FRAMES_SECTION: &str = ".gimbal.frames";
+
+/// The lists of folders in which a file has the loader look for its libraries.
+#[derive(Clone, Debug, Default)]
+pub struct Search {
+    /// `DT_RPATH`.
+    pub older: Option<String>,
+    /// `DT_RUNPATH`.
+    pub newer: Option<String>,
+}
+
+/// What the dynamic section says.
+#[derive(Default)]
+struct Dynamic<'a> {
+    libraries: Vec<&'a str>,
+    search: Search,
+    hooks: Vec<u64>,
+}
+
+/// A parsed executable or library. Addresses are those of the link.
 pub struct Image<'a> {
     pub target: Target,
     pub position_independent: bool,
     pub interpreter: Option<&'a str>,
     pub libraries: Vec<&'a str>,
+    pub search: Search,
+    /// The functions that the dynamic section has the loader call: `-init` and `-fini`.
+    pub hooks: Vec<u64>,
     pub segments: Vec<Segment>,
     pub sections: Vec<Section<'a>>,
     pub symbols: Vec<Symbol<'a>>,
@@ -30,6 +53,7 @@ pub struct Image<'a> {
     function_starts: HashSet<u64>,
     /// The global offset table.
     pub got: Option<SectionId>,
+    has_frame_index: bool,
 }
 
 pub struct Segment {
@@ -70,6 +94,8 @@ pub struct Symbol<'a> {
     pub kind: u8,
     pub local: bool,
     pub address: u64,
+    /// `st_other`, whose upper bits are the processor's to define.
+    pub other: u8,
     pub size: u64,
     pub section: Option<SectionId>,
 }
@@ -141,6 +167,11 @@ impl<'a> Image<'a> {
         image.map_err(damaged)?.ok_or_else(|| "it is not a program for x86_64, ppc64le or ppc".to_owned())
     }
 
+    /// Whether it was linked as a library that moves.
+    pub fn is_stabilized_library(&self) -> bool {
+        self.has_frame_index
+    }
+
     pub fn section_named(&self, name: &str) -> Option<&Section<'a>> {
         self.sections.iter().find(|section| section.name == name)
     }
@@ -205,11 +236,15 @@ fn read<Elf: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<Op
     let functions = symbols.iter().filter(|symbol| symbol.is_function() && !symbol.is_cold_part());
     let headers = header.program_headers(endian, bytes)?;
     let interpreter = headers.iter().find_map(|segment| segment.interpreter(endian, bytes).transpose());
+    let Dynamic { libraries, search, hooks } = read_dynamic(&table, endian, bytes)?;
     Ok(Some(Image {
         target,
         position_independent: header.e_type(endian) == elf::ET_DYN,
         interpreter: interpreter.transpose()?.map(text),
-        libraries: read_libraries(&table, endian, bytes)?,
+        libraries,
+        search,
+        hooks,
+        has_frame_index: sections.iter().any(|section| section.name == FRAMES_SECTION),
         segments: read_segments(header, bytes)?,
         got: sections.iter().position(|section| section.name == ".got"),
         function_starts: functions.map(|symbol| symbol.address).collect(),
@@ -294,6 +329,7 @@ fn read_symbols<'a, Elf: FileHeader>(
             name: text(table.symbol_name(endian, symbol)?),
             kind: symbol.st_type(),
             local: symbol.is_local(),
+            other: symbol.st_other(),
             address: symbol.st_value(endian).into(),
             size: symbol.st_size(endian).into(),
             section: section.filter(|&section| section < sections.len()),
@@ -302,13 +338,23 @@ fn read_symbols<'a, Elf: FileHeader>(
     symbols.collect()
 }
 
-fn read_libraries<'a, Elf: FileHeader>(
+fn read_dynamic<'a, Elf: FileHeader>(
     sections: &SectionTable<'a, Elf>,
     endian: Elf::Endian,
     bytes: &'a [u8],
-) -> object::Result<Vec<&'a str>> {
-    let Some((entries, link)) = sections.dynamic(endian, bytes)? else { return Ok(Vec::new()) };
+) -> object::Result<Dynamic<'a>> {
+    let mut dynamic = Dynamic::default();
+    let Some((entries, link)) = sections.dynamic(endian, bytes)? else { return Ok(dynamic) };
     let strings = sections.strings(endian, bytes, link)?;
-    let needed = entries.iter().filter(|entry| entry.tag32(endian) == Some(elf::DT_NEEDED));
-    needed.map(|entry| entry.string(endian, strings).map(text)).collect()
+    for entry in entries {
+        let string = || entry.string(endian, strings).map(text);
+        match entry.tag32(endian) {
+            Some(elf::DT_NEEDED) => dynamic.libraries.push(string()?),
+            Some(elf::DT_RPATH) => dynamic.search.older = Some(string()?.to_owned()),
+            Some(elf::DT_RUNPATH) => dynamic.search.newer = Some(string()?.to_owned()),
+            Some(elf::DT_INIT | elf::DT_FINI) => dynamic.hooks.push(entry.d_val(endian).into()),
+            _ => {}
+        }
+    }
+    Ok(dynamic)
 }

@@ -1,4 +1,6 @@
-//! What the rest of Gimbal needs to know about an executable.
+//! What the rest of Gimbal needs to know about an executable or a library.
+
+mod libraries;
 
 use std::fs;
 use std::ops::Range;
@@ -6,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::image::Image;
+use crate::image::{Image, Search};
 use crate::{Error, Target, table};
 
-/// An ELF executable. Addresses are those of the link: add the load bias of a position-independent one.
+/// An ELF executable or shared library. Addresses are those of the link: add the load bias of a position-independent one.
 #[derive(Clone, Debug)]
 pub struct Program {
     /// The machine that it runs on.
@@ -22,6 +24,7 @@ pub struct Program {
     pub libraries: Vec<String>,
     /// What moves, if `gimbal cc` linked it. This survives `strip`.
     pub inventory: Option<Inventory>,
+    search: Search,
 }
 
 /// What a stabilized program moves, and what it leaves in place.
@@ -41,6 +44,9 @@ pub struct Inventory {
     pub generations: u64,
     /// Whether the program defines `malloc` itself, so that its heap stays as it is.
     pub own_allocator: bool,
+    /// For a shared library, the hash of its code by which the layout log names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<u64>,
 }
 
 /// A function or a global.
@@ -73,6 +79,7 @@ impl Program {
             position_independent: image.position_independent,
             libraries: image.libraries.iter().map(|&library| library.to_owned()).collect(),
             inventory: table::read_inventory(&image).map_err(unreadable)?,
+            search: image.search,
         })
     }
 }

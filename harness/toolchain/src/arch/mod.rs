@@ -6,7 +6,7 @@ mod ppc64le;
 mod x86_64;
 
 use crate::Target;
-use crate::image::{Image, Relocation, Section};
+use crate::image::{Image, Relocation, Section, Symbol};
 
 /// The facts and the instruction knowledge of one target.
 pub trait Architecture {
@@ -23,6 +23,11 @@ pub trait Architecture {
     /// The `(entry, target)` addresses of a jump table that lies among the instructions at `address`.
     fn inline_table(&self, _image: &Image, _section: &Section, _address: u64) -> Vec<(u64, u64)> {
         Vec::new()
+    }
+
+    /// Where the loader binds a library's calls to a function that it exports itself.
+    fn local_entry(&self, function: &Symbol) -> u64 {
+        function.address
     }
 
     /// Whether it can be proved that the table's entries are jumped through and put to no other use.
@@ -49,6 +54,10 @@ pub struct Facts {
     pub runtime_flags: &'static [&'static str],
     /// How far a direct branch reaches, if the copies must lie next to the originals to be within it.
     pub short_reach: Option<u64>,
+    /// Whether a library's code may branch into its data, so that no arena can lie between the two.
+    pub branches_into_data: bool,
+    /// Added when the runtime is compiled for a library.
+    pub library_flags: &'static [&'static str],
     /// The type of the relocation that has the dynamic loader call an ifunc resolver.
     pub resolver_relocation: u32,
     /// The size of the jump that is written over an original.

@@ -18,6 +18,8 @@ pub const FACTS: Facts = Facts {
     link_flags: &[],
     runtime_flags: &["-fno-pie"],
     short_reach: Some(32 << 20),
+    branches_into_data: false,
+    library_flags: &[],
     resolver_relocation: elf::R_PPC_IRELATIVE,
     jump_size: 4,
     stack_register: 1,
@@ -70,12 +72,17 @@ pub fn classify_shared(image: &Image, section: &Section, relocation: &Relocation
     Some((usage, named))
 }
 
-/// `is_branch` picks the relocations of relative branches.
-pub fn scan(image: &Image, section: &Section, is_branch: fn(u32) -> bool) -> Result<Scan, Unmovable> {
+/// `is_branch` picks the relocations of relative branches. The words at `excused` may read the program counter.
+pub fn scan(
+    image: &Image,
+    section: &Section,
+    is_branch: fn(u32) -> bool,
+    excused: &[u64],
+) -> Result<Scan, Unmovable> {
     let mut scan = Scan::default();
     for address in (section.address..section.end()).step_by(4) {
         let word = word_at(image, section, address).ok_or(Unmovable::HoldsData)?;
-        if reads_program_counter(word) {
+        if reads_program_counter(word) && !excused.contains(&address) {
             return Err(Unmovable::ReadsProgramCounter);
         }
         // A forwarding jump replaces exactly one instruction, so no other flow matters to the planner.

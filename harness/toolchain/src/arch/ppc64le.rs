@@ -4,7 +4,7 @@ use object::elf;
 
 use super::powerpc::{self, JUMP_TO_COUNTER, NOP, checked_high, checked_low, word_at};
 use super::{Architecture, Facts, Field, Scan, Unmovable, Use, named_address};
-use crate::image::{Image, Relocation, Section};
+use crate::image::{Image, Relocation, Section, Symbol};
 
 pub struct Ppc64le;
 
@@ -47,7 +47,12 @@ impl Architecture for Ppc64le {
     }
 
     fn scan(&self, image: &Image, section: &Section) -> Result<Scan, Unmovable> {
-        powerpc::scan(image, section, |kind| kind == elf::R_PPC64_REL24)
+        powerpc::scan(image, section, |kind| kind == elf::R_PPC64_REL24, &[])
+    }
+
+    /// Such a call has the right r2 already, and skips the instructions that set it.
+    fn local_entry(&self, function: &Symbol) -> u64 {
+        function.address + (1 << (function.other >> elf::STO_PPC64_LOCAL_BIT) & !3)
     }
 
     /// GCC puts a `switch`'s table right after its jump, as offsets from the table's start and without

@@ -10,6 +10,7 @@ use object::elf;
 
 use super::references::group_by;
 use super::{Entrance, EntranceKind, Functions, Reason, Reference, Role, early};
+use crate::Target;
 use crate::arch::{Architecture, Field, LabelTable, Use};
 use crate::image::{Image, SectionId};
 
@@ -47,7 +48,10 @@ pub fn sort_out(
     sorter.rewrite_or_keep_label_tables(&label_tables);
     sorter.add_labels_from_differences();
     let exported = image.exports.iter().filter(|export| export.kind != elf::STT_TLS);
-    for address in exported.map(|export| export.address).chain(early::resolvers(image)) {
+    let called_by_loader = early::resolvers(image).chain(image.hooks.iter().copied());
+    let own_imports = exported.clone().filter(|_| image.is_stabilized_library());
+    let local_entries = own_imports.map(|export| architecture.local_entry(export));
+    for address in exported.map(|export| export.address).chain(local_entries).chain(called_by_loader) {
         if let Some(function) = image.section_at(address).and_then(|id| sorter.functions.get_mut(&id)) {
             function.entries.extend(function.scan.starts_instruction(address).then_some(address));
         }
@@ -75,15 +79,23 @@ impl Sorter<'_> {
             && reference.to.is_some_and(|id| self.functions.contains_key(&id))
     }
 
+    /// Whether code loads the addresses that it needs from this section.
+    fn holds_addresses(&self, id: SectionId) -> bool {
+        Some(id) == self.image.got
+            || (self.image.is_stabilized_library() && self.image.sections[id].name == ".got2")
+    }
+
     /// The sections of data that hold nothing but addresses of code, and that only functions refer to.
     fn tables_of_code(&self) -> impl Iterator<Item = SectionId> {
-        (0..self.image.sections.len()).filter(|&id| {
+        // `-fpic` code for ppc has no other way to take a table's address.
+        let through_got = self.image.is_stabilized_library() && self.image.target == Target::Ppc;
+        (0..self.image.sections.len()).filter(move |&id| {
             Role::of(&self.image.sections[id]) == Role::Global
                 && !self.outgoing[id].is_empty()
                 && self.outgoing[id].iter().all(|entry| self.leads_into_function(entry))
                 && self.incoming[id].iter().all(|reader| {
-                    matches!(reader.usage, Use::Field(_))
-                        && (self.functions.contains_key(&reader.from) || Some(reader.from) == self.image.got)
+                    (matches!(reader.usage, Use::Field(_)) || (through_got && reader.usage == Use::Indirect))
+                        && (self.functions.contains_key(&reader.from) || self.holds_addresses(reader.from))
                 })
         })
     }

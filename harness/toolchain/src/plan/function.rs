@@ -65,5 +65,12 @@ pub fn scan_all(image: &Image, architecture: &dyn Architecture) -> Functions {
         Ok(scan) => (id, Function { scan, ..Function::default() }),
         Err(why) => (id, Function { pinned: Some(Reason::Instructions(why)), ..Function::default() }),
     });
-    functions.collect()
+    let mut functions: Functions = functions.collect();
+    if image.is_stabilized_library() {
+        let patched = image.sections.iter().flat_map(|section| &section.loader_relocations);
+        for id in patched.filter_map(|relocation| image.section_at(relocation.site)) {
+            functions.entry(id).and_modify(|function| function.pin(Reason::PatchedByLoader));
+        }
+    }
+    functions
 }

@@ -12,6 +12,7 @@ const DATA_BOUNDS: [&str; 7] =
 
 pub fn decide(image: &Image, references: &[Reference], jump_tables: &HashSet<SectionId>) -> Globals {
     let scanned = sign_of_scanning(image, references).map(|sign| Reason::DataIsScanned(sign.to_owned()));
+    let scanned = image.is_stabilized_library().then_some(Reason::InLibrary).or(scanned);
     let ids = (0..image.sections.len()).filter(|&id| Role::of(&image.sections[id]) == Role::Global);
     let mut globals: Globals = ids.map(|id| (id, scanned.clone())).collect();
     let mut pin = |id: Option<SectionId>, reason: Reason| {

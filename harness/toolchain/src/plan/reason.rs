@@ -16,6 +16,8 @@ pub enum Reason {
     NoRoomForJump,
     OutOfReach,
     Exported,
+    InLibrary,
+    PatchedByLoader,
     ReachedIndirectly,
     JumpTable,
     ThreadLocalInitializer,
@@ -54,7 +56,7 @@ impl fmt::Display for Reason {
             }
             Self::Instructions(Unmovable::HoldsData) => "it has data among its instructions",
             Self::Instructions(Unmovable::ReadsProgramCounter) => {
-                "it reads the program counter (as -fPIC code for ppc does, and retpolines)"
+                "it reads the program counter (as retpolines do, and -fPIC code in an executable for ppc)"
             }
             Self::Instructions(Unmovable::UnrecordedReference) => "it has a reference without a relocation",
             Self::InstructionAddressTaken => "the address of one of its instructions is taken",
@@ -62,6 +64,8 @@ impl fmt::Display for Reason {
             Self::OutOfReach => {
                 "the program is too large for a copy of its code to lie within a branch's reach"
             }
+            Self::InLibrary => "a library's code can run, and keep addresses, before the runtime sees it",
+            Self::PatchedByLoader => "the loader patches its instructions: it was not compiled with -fPIC",
             Self::Exported => "shared libraries can see it",
             Self::ReachedIndirectly => "it is reached through the global offset table",
             Self::JumpTable => "it is a jump table, which is rewritten in place",

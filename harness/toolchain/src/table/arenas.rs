@@ -4,7 +4,7 @@
 //! displacements under any loader, and `dlsym` and the unwinder take a copy for part of the program.
 
 use super::format::{Piece, Table};
-use super::{NEAR_ARENA_SECTION, TABLE_SECTION, TOO_MUCH_STATIC_DATA};
+use super::{NEAR_ARENA_SECTION, TABLE_SECTION, TOO_MUCH_STATIC_DATA, frame_index};
 use crate::arch;
 use crate::image::{Image, Problem, Section, SectionId};
 use crate::plan::{Plan, Reason};
@@ -42,14 +42,18 @@ fn room_for_pieces(pieces: &[Piece]) -> u64 {
     room_for(pieces.iter().map(|piece| [piece.size, piece.alignment, piece.gap].map(u64::from)))
 }
 
-/// The start and size of the part of the near arena from which a branch reaches all of the code.
-fn near_arena(image: &Image) -> Option<(u64, u64)> {
-    let reach = arch::of(image.target).facts().short_reach?;
-    let arena = image.section_named(NEAR_ARENA_SECTION)?;
+/// The first address from which a branch no longer reaches all of the code, if branches are short.
+fn end_of_reach(image: &Image) -> Option<u64> {
     let code =
         image.sections.iter().filter(|section| section.is_code()).map(|section| section.address).min()?;
+    Some(code + arch::of(image.target).facts().short_reach?)
+}
+
+/// The start and size of the part of the near arena from which a branch reaches all of the code.
+fn near_arena(image: &Image) -> Option<(u64, u64)> {
+    let arena = image.section_named(NEAR_ARENA_SECTION)?;
     let start = arena.address.next_multiple_of(LEAD);
-    Some((start, arena.end().min(code + reach).saturating_sub(start)))
+    Some((start, arena.end().min(end_of_reach(image)?).saturating_sub(start)))
 }
 
 /// Pins all of the code if one copy does not fit, and then the largest globals until the others do.
@@ -71,21 +75,24 @@ pub fn pin_what_does_not_fit(image: &Image, plan: &mut Plan) {
     }
 }
 
-/// Fills in the header's addresses. The table's lists must be complete.
+/// Fills in the header's addresses. The table's lists must be complete. There may be room for no generation.
 pub fn lay_out(table: &mut Table, image: &Image) -> Result<(), Problem> {
     let address = image.section_named(TABLE_SECTION).ok_or("the linker dropped the table's section")?.address;
-    let after_table = (address + table.encode(image.target).len() as u64).next_multiple_of(LEAD);
+    let size = table.encode(image.target).len() as u64 + frame_index::room(image, MOST_GENERATIONS);
+    let after_table = (address + size).next_multiple_of(LEAD);
     let (constants, variables) = table.globals.split_at(table.header.constant_count as usize);
     let (constants, variables) = (room_for_pieces(constants), room_for_pieces(variables));
     let generation = room_for_pieces(&table.functions);
-    let far_arena = (after_table, ADDRESS_LIMIT.saturating_sub(after_table + constants + variables));
+    let far_end =
+        ADDRESS_LIMIT.saturating_sub(constants + variables).min(end_of_reach(image).unwrap_or(u64::MAX));
+    let far_arena = (after_table, far_end.saturating_sub(after_table));
     let near_arena = near_arena(image);
     let (code_arena, code_room) = near_arena.unwrap_or(far_arena);
     let generations =
         if table.functions.is_empty() { 0 } else { (code_room / generation).min(MOST_GENERATIONS) };
     let constant_arena = after_table + if near_arena.is_some() { 0 } else { generations * generation };
     let arena_end = constant_arena + constants + variables;
-    if arena_end > ADDRESS_LIMIT || (generations == 0 && !table.functions.is_empty()) {
+    if arena_end > ADDRESS_LIMIT {
         return Err(TOO_MUCH_STATIC_DATA.to_owned());
     }
     let header = &mut table.header;

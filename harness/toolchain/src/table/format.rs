@@ -4,7 +4,7 @@ use crate::image::{Image, Problem, RUNTIME_TEXT, Section};
 use crate::{Inventory, Item, Target};
 
 const MAGIC: u32 = 0x4749_4d42;
-/// An executable carries its runtime, so only `inspect` and the simulators ever meet an older table.
+/// `inspect` and the simulators meet older tables, and so does a runtime that serves an older library.
 const VERSION: u32 = 1;
 /// In place of an index: nothing that moves.
 pub const NO_PIECE: u32 = u32::MAX;
@@ -150,6 +150,11 @@ impl Reader<'_> {
         items.collect()
     }
 
+    /// A library's table is followed by this, at the very end of the section.
+    fn identity(&self) -> Option<u64> {
+        self.image.read(self.section, self.section.end().checked_sub(8)?, 8)
+    }
+
     fn inventory(&self) -> Option<Inventory> {
         let runtime = self.image.section_named(RUNTIME_TEXT)?;
         let (code_arena, generation_size, generations) = (self.word(5)?, self.word(6)?, self.word(7)?);
@@ -161,6 +166,7 @@ impl Reader<'_> {
             data_arena: self.word(8)?..self.word(10)?,
             generations,
             own_allocator: self.word(3)? != 0,
+            library: if self.image.is_stabilized_library() { Some(self.identity()?) } else { None },
         })
     }
 }

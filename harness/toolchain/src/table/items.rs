@@ -29,6 +29,7 @@ pub fn add(table: &mut Table, image: &Image, plan: &Plan, merged_data: bool) {
     for (address, named) in named_things(image, plan) {
         let section = &image.sections[named.section];
         let reason = match plan.reason(image, named.section) {
+            Some(_) if !section.is_code() && image.is_stabilized_library() => Some(Reason::InLibrary),
             Some(_) if !section.is_code() && exported.contains(&address) => Some(Reason::Exported),
             Some(Reason::NotCompiledByGimbal) if merged_data && !section.is_code() => {
                 Some(Reason::TooManySections)

@@ -3,6 +3,7 @@
 mod arenas;
 mod embed;
 mod format;
+mod frame_index;
 mod frame_rules;
 mod items;
 mod records;
@@ -10,8 +11,10 @@ mod windows;
 
 pub use format::read_inventory;
 
+use sha2::{Digest, Sha256};
+
 use crate::image::{Image, Problem};
-use crate::plan::Plan;
+use crate::plan::{Plan, Reason};
 
 /// The section that holds the table. It starts the executable's last segment.
 pub const TABLE_SECTION: &str = ".gimbal.table";
@@ -24,14 +27,39 @@ pub const NEAR_ARENA_SECTION: &str = ".gimbal.code";
 pub const TOO_MUCH_STATIC_DATA: &str =
     "its code and static data take up 2 GiB or more; put the large arrays on the heap";
 
-/// The executable `bytes`, with a move table in place of its placeholder.
+/// The executable or library `bytes`, with a move table in place of its placeholder.
 ///
 /// `merged_data` says that the link had to merge the globals' sections.
 pub fn add_to(bytes: &[u8], image: &Image, merged_data: bool) -> Result<Vec<u8>, Problem> {
     let mut plan = Plan::new(image);
     arenas::pin_what_does_not_fit(image, &mut plan);
-    let mut table = records::build(image, &plan)?;
-    items::add(&mut table, image, &plan, merged_data);
+    let mut table = build(image, &plan, merged_data)?;
+    if table.header.generation_count == 0 && !table.functions.is_empty() {
+        plan.functions.values_mut().for_each(|function| function.pin(Reason::OutOfReach));
+        table = build(image, &plan, merged_data)?;
+    }
+    let mut encoded = table.encode(image.target);
+    let mut index = Vec::new();
+    if image.is_stabilized_library() {
+        append_identity(&mut encoded, image);
+        index = frame_index::moved_to(image, u64::from(table.header.address) + encoded.len() as u64)?;
+    }
+    embed::embed(bytes, image, &encoded, &index, table.header.arena_end.into())
+}
+
+fn build(image: &Image, plan: &Plan, merged_data: bool) -> Result<format::Table, Problem> {
+    let mut table = records::build(image, plan)?;
+    items::add(&mut table, image, plan, merged_data);
     arenas::lay_out(&mut table, image)?;
-    embed::embed(bytes, image, &table.encode(image.target), table.header.arena_end.into())
+    Ok(table)
+}
+
+/// Ends a library's table with a hash of it and of the code. The runtime mixes that into the seed, so that
+/// two libraries are laid out independently, and neither depends on its name or on who loads it.
+fn append_identity(table: &mut Vec<u8>, image: &Image) {
+    let mut hash = Sha256::new_with_prefix(&table);
+    let code = image.sections.iter().filter(|section| section.is_code() && !section.is_gimbals());
+    code.for_each(|section| hash.update(section.bytes));
+    table.resize(table.len().next_multiple_of(16) + 8, 0);
+    table.extend(&hash.finalize()[..8]);
 }

@@ -1,10 +1,13 @@
 //! Links an executable with the runtime, and writes the move table into it.
 
+mod library;
+
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
+pub use self::library::library;
 use super::command_line::{CommandLine, PLAIN};
 use super::refusals::{self, refuse};
 use super::runtime::Runtime;
@@ -16,6 +19,9 @@ use crate::{Error, Inventory, Item, Program, Target, arch, table};
 
 /// The shared unwinder must find the runtime's stand-in for this.
 const UNWINDER_HOOK: &str = "_Unwind_Find_FDE";
+
+/// Stabilized libraries look for this in the program.
+const LIBRARY_HOOK: &str = "gimbal_attach_1";
 
 /// Only libgcc's unwinder has that hook. Any other has the same interface, so libgcc's can take its place.
 const LIBGCC_FIRST: &str = "-Wl,--push-state,--no-as-needed,-Bdynamic,-lgcc_s,--pop-state";
@@ -51,15 +57,24 @@ pub fn executable(compiler: &Compiler, line: &CommandLine) -> Result<Finished, E
     let target = compiler.target(line)?;
     refusals::check(line, target)?;
     let runtime = Runtime::obtain(compiler, line, target)?;
-    let path = line.output();
     let mut line = line.clone();
-    // The table is made from the symbols, so stripping has to wait.
-    let strip = line.remove(&["-s", "--strip-all", "-strip-all"]);
     if arch::of(target).facts().link_flags.contains(&"-no-pie") {
         line.remove(&["-pie", "--pic-executable"]);
     }
+    link_and_finish(compiler, line, |line, apart| link_arguments(line, target, &runtime, apart))
+}
+
+/// `arguments` makes the compiler's command line from the user's and the flags that keep sections apart.
+fn link_and_finish(
+    compiler: &Compiler,
+    mut line: CommandLine,
+    arguments: impl Fn(&CommandLine, &[&str]) -> Vec<OsString>,
+) -> Result<Finished, Error> {
+    let path = line.output();
+    // The table is made from the symbols, so stripping has to wait.
+    let strip = line.remove(&["-s", "--strip-all", "-strip-all"]);
     for (apart, left_in_place) in ATTEMPTS {
-        let output = compiler.run_keeping_errors(&link_arguments(&line, target, &runtime, apart), &line)?;
+        let output = compiler.run_keeping_errors(&arguments(&line, apart), &line)?;
         if ran_out_of_sections(&output) {
             continue;
         }
@@ -99,7 +114,9 @@ fn other_unwinder<'a>(image: &Image<'a>) -> Option<&'a str> {
 }
 
 fn link_arguments(line: &CommandLine, target: Target, runtime: &Runtime, apart: &[&str]) -> Vec<OsString> {
-    let hooks = format!("-Wl,--emit-relocs,--wrap=__libc_start_main,--export-dynamic-symbol={UNWINDER_HOOK}");
+    let exports =
+        [UNWINDER_HOOK, LIBRARY_HOOK].map(|name| format!(",--export-dynamic-symbol={name}")).concat();
+    let hooks = format!("-Wl,--emit-relocs,--wrap=__libc_start_main{exports}");
     let mut arguments = vec![OsString::from(&runtime.first)];
     arguments.extend(links_another_unwinder(line).then_some(LIBGCC_FIRST.into()));
     arguments.extend(line.passed_on());
@@ -142,10 +159,11 @@ fn check_linked(image: &Image) -> Result<(), Error> {
         let why = "exceptions can pass through moved code only with libgcc's unwinder";
         return Err(refuse(unwinder, why, &format!("Put {LIBGCC_FIRST} first on the command line")));
     }
-    if image.interpreter.is_none() {
+    let is_program = !image.is_stabilized_library();
+    if is_program && image.interpreter.is_none() {
         return Err(refuse("-static", "the runtime needs the dynamic loader", "Link dynamically"));
     }
-    if !image.exports.iter().any(|export| export.name == UNWINDER_HOOK) {
+    if is_program && !image.exports.iter().any(|export| export.name == UNWINDER_HOOK) {
         let why = "it hides the runtime's malloc and unwinder hook from the libraries";
         return Err(refuse("--version-script", why, "Drop the script's `local: *`"));
     }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::command_line::CommandLine;
 use super::refusals::{NEEDS_GNU_LD, refuse};
 use super::{Compiler, Language};
-use crate::image::RUNTIME_TEXT;
+use crate::image::{FRAMES_SECTION, RUNTIME_TEXT};
 use crate::table::{ARENA_SECTION, NEAR_ARENA_SECTION, TABLE_SECTION};
 use crate::{Error, Target, arch, cache_dir};
 
@@ -49,6 +49,27 @@ impl Runtime {
     }
 }
 
+/// The files that the link of a library adds.
+pub struct LibraryRuntime {
+    /// Hands the library to the process's runtime, and carries one for a host that has none.
+    pub object: PathBuf,
+    /// Places its sections.
+    pub script: PathBuf,
+}
+
+impl LibraryRuntime {
+    /// The object's name, as the linker's messages give it.
+    pub const OBJECT: &str = "gimbal-library.o";
+    const SCRIPT: &str = "gimbal-library.ld";
+
+    /// The files for this compiler and target.
+    pub fn obtain(compiler: &Compiler, line: &CommandLine, target: Target) -> Result<Self, Error> {
+        let recipe = Recipe { compiler, line, target };
+        let [object, script] = recipe.cached([Self::OBJECT, Self::SCRIPT], Recipe::build_for_libraries)?;
+        Ok(Self { object, script })
+    }
+}
+
 /// The library that, in `LD_PRELOAD`, randomizes the heap and the stack of any dynamic program for `target`.
 ///
 /// It is compiled on first use: by `GIMBAL_CC` if that is for the target, or else by Debian's GCC for it.
@@ -81,8 +102,15 @@ fn flags(target: Target) -> Vec<String> {
 /// Adds to the linker's own script. The last function gets room for a jump. The runtime's code gets pages of
 /// its own, since it makes the program's unexecutable while it patches them. Gaps of two pages make the linker
 /// start a new segment.
-fn linker_script(target: Target) -> String {
-    let near_arena = arch::of(target).facts().short_reach.map_or(String::new(), |reach| {
+fn linker_script(target: Target, for_library: bool) -> String {
+    let facts = arch::of(target).facts();
+    let frames = if for_library {
+        format!("{FRAMES_SECTION} : {{ KEEP(*({FRAMES_SECTION})) }}")
+    } else {
+        String::new()
+    };
+    let near_reach = facts.short_reach.filter(|_| !(for_library && facts.branches_into_data));
+    let near_arena = near_reach.map_or(String::new(), |reach| {
         format!(
             "{NEAR_ARENA_SECTION} . + 2 * CONSTANT(MAXPAGESIZE) (NOLOAD) : {{ . += {reach}; }}\n  \
              . += 2 * CONSTANT(MAXPAGESIZE);"
@@ -96,6 +124,7 @@ SECTIONS {{
 }} INSERT AFTER .fini;
 SECTIONS {{
   {TABLE_SECTION} ALIGN(_end + 2 * CONSTANT(MAXPAGESIZE), 0x10000) : {{ KEEP(*({TABLE_SECTION})) }}
+  {frames}
   {ARENA_SECTION} (NOLOAD) : {{ . += 16; }}
 }} INSERT BEFORE .comment;
 "
@@ -117,7 +146,8 @@ impl Recipe<'_> {
         build: fn(&Self, &Path) -> Result<(), Error>,
     ) -> Result<[PathBuf; COUNT], Error> {
         let version = self.compiler.ask(self.line, "--version")?;
-        let identity = (version, self.line.target_options(), flags(self.target), linker_script(self.target));
+        let scripts = [false, true].map(|for_library| linker_script(self.target, for_library));
+        let identity = (version, self.line.target_options(), flags(self.target), scripts);
         let mut hash = Sha256::new_with_prefix(format!("{identity:?}"));
         hash_source(&mut hash, &SOURCE);
         let cache = cache_dir("runtime")?;
@@ -166,17 +196,46 @@ impl Recipe<'_> {
             .collect()
     }
 
-    fn build_runtime(&self, folder: &Path) -> Result<(), Error> {
+    fn require_gnu_ld(&self) -> Result<(), Error> {
         let linker = String::from_utf8_lossy(&self.run(["-Wl,--version".into()])?.stdout).into_owned();
         if let Some(other) = linker.lines().next().filter(|name| !name.starts_with("GNU ld")) {
             return Err(refuse(&format!("`{other}`"), NEEDS_GNU_LD, "Add -fuse-ld=bfd"));
         }
-        fs::write(folder.join(SCRIPT), linker_script(self.target)).map_err(Error::file(folder))?;
+        Ok(())
+    }
+
+    /// Makes `output` from `object`, with its sections under the runtime's names.
+    fn merge(&self, folder: &Path, object: &str, output: &str) -> Result<(), Error> {
+        let merge = ["-r", "-nostdlib", "-no-pie", "-Wl,--build-id=none", "-T"].map(String::from);
+        self.make(folder, &merge, &["merge.ld", object], output)
+    }
+
+    fn build_runtime(&self, folder: &Path) -> Result<(), Error> {
+        self.require_gnu_ld()?;
+        fs::write(folder.join(SCRIPT), linker_script(self.target, false)).map_err(Error::file(folder))?;
         let compile = self.flags_and(&["-c", "-ftls-model=local-exec"]);
         self.make(folder, &compile, &["first.c"], FIRST)?;
         self.make(folder, &compile, &["runtime.c"], "runtime.o")?;
-        let merge = ["-r", "-nostdlib", "-no-pie", "-Wl,--build-id=none", "-T"].map(String::from);
-        self.make(folder, &merge, &["merge.ld", "runtime.o"], LAST)
+        self.merge(folder, "runtime.o", LAST)
+    }
+
+    fn build_for_libraries(&self, folder: &Path) -> Result<(), Error> {
+        #[rustfmt::skip]
+        const RESIDENT: [&str; 6] = [
+            "-shared", "-s", "-ftls-model=initial-exec", "-ffunction-sections", "-fdata-sections",
+            "-Wl,--gc-sections,-z,now,-z,noexecstack,-soname,gimbal-runtime",
+        ];
+        self.require_gnu_ld()?;
+        let script = linker_script(self.target, true);
+        fs::write(folder.join(LibraryRuntime::SCRIPT), script).map_err(Error::file(folder))?;
+        let shared = [&["-fPIC"], arch::of(self.target).facts().library_flags].concat();
+        let exports = format!("--version-script={}", folder.join("resident.map").display());
+        let resident = self.flags_and(&[&shared, &RESIDENT[..], &["-Xlinker", &exports]].concat());
+        self.make(folder, &resident, &["resident.c"], "resident.so")?;
+        let include = format!("-I{}", folder.display());
+        let stub = self.flags_and(&[&shared[..], &["-c", &include]].concat());
+        self.make(folder, &stub, &["library.c"], "library.o")?;
+        self.merge(folder, "library.o", LibraryRuntime::OBJECT)
     }
 
     fn build_preload(&self, folder: &Path) -> Result<(), Error> {

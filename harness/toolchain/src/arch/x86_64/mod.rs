@@ -21,6 +21,8 @@ impl Architecture for X86_64 {
             // An object without the shadow-stack mark turns shadow stacks off, and migration needs them off.
             runtime_flags: &["-fPIE", "-fno-plt", "-fcf-protection=none"],
             short_reach: None,
+            branches_into_data: false,
+            library_flags: &[],
             resolver_relocation: elf::R_X86_64_IRELATIVE,
             jump_size: 5,
             stack_register: 7,
