@@ -41,6 +41,9 @@ static inline void arch_write_import(const ElfW(Dyn) * dynamic, uintptr_t *slot,
 // Writes, at `bytes`, a jump whose target lies `distance` bytes after the jump's own start.
 static inline void arch_write_jump(char *bytes, int32_t distance);
 
+// Whether `address`, a return address, leads into the instructions that pad a frame. They are marked.
+static inline int arch_returns_to_padding(const void *address);
+
 // Makes newly written instructions visible to the processor.
 static inline void arch_flush_code(const char *start, const char *end);
 

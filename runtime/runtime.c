@@ -2,6 +2,7 @@
 // interposes. Includes run one way: base, then globals, code and heap, then process, then this file.
 #include "globals.h"
 #include "process/libraries.h"
+#include "process/padded_stacks.h"
 #include "process/signals.h"
 #include "process/stats.h"
 #include "process/threads.h"
@@ -25,6 +26,8 @@ static void randomize_regions(void) {
   if (!gimbal_table.functions.count) randomized_regions &= ~CODE;
   if (randomized_regions & GLOBALS) move_globals(executable);
   if (randomized_regions & CODE) start_first_epoch(executable);
+  if (draw_pads() && !epochs) epochs = 1;
+  draw_return_cookie();
   find_base_heap();
   start_heap(!gimbal_table.own_allocator && (base_heap_is_glibc() || take_over_from_preload()));
   if (!heap_is_random()) randomized_regions &= ~HEAP;
@@ -47,7 +50,7 @@ void gimbal_start(int argument_count, char **arguments, char **environment) {
   start_unwinding();
   start_signals();
   start_threads();
-  ticking = needs_ticks(executable);
+  ticking = needs_ticks(executable) || (pads_frames() && may_tick());
   claim_tick_signal();
   pace.runtime_microseconds = stopwatch() - started;
   send_marker(MARKER_WORK_ENDS);
@@ -65,6 +68,5 @@ __attribute__((visibility("default"))) void gimbal_attach_1(struct attachment *a
 int __real___libc_start_main(void *, void *, void *, void *, void *, void *, void *);
 
 int __wrap___libc_start_main(void *a, void *b, void *c, void *d, void *e, void *f, void *g) {
-  PAD_STACK(stack_padding(0, __builtin_frame_address(0)));
-  return __real___libc_start_main(a, b, c, d, e, f, g);
+  start_main_thread(&(struct main_start){__real___libc_start_main, {a, b, c, d, e, f, g}, 0});
 }

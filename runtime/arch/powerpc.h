@@ -53,6 +53,11 @@ static inline void arch_write_jump(char *bytes, int32_t distance) {
   *(uint32_t *)bytes = BRANCH_OPCODE | (distance & BRANCH_DISPLACEMENT);
 }
 
+// `ori 1,31,0`, where a compiler would write `mr`.
+static inline int arch_returns_to_padding(const void *address) {
+  return *(const uint32_t *)address == 0x63e10000;
+}
+
 static inline void arch_flush_code(const char *start, const char *end) {
   enum { SMALLEST_LINE = 32 };
   start -= (uintptr_t)start % SMALLEST_LINE;

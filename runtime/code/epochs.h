@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../base/originals.h"
+#include "../calls/pads.h"
 #include "entrances.h"
 #include "frame_index.h"
 
@@ -89,7 +90,7 @@ static bool switch_module(struct module *module) {
 
 // All modules switch together.
 static void start_epoch(void) {
-  bool switched = false;
+  bool switched = draw_pads();
   pace.epoch_microseconds = pace.switch_microseconds = 0;
   FOR_EACH_MODULE(module) switched |= module->built && switch_module(module);
   epochs += switched;

@@ -4,6 +4,7 @@
 #include <execinfo.h>
 
 #include "../base/next.h"
+#include "../calls/pads.h"
 #include "positions.h"
 
 // libgcc's struct dwarf_eh_bases.
@@ -45,17 +46,27 @@ __attribute__((visibility("default"))) const void *_Unwind_Find_FDE(void *pc, st
   return description;
 }
 
+static bool is_padding_frame(const char *address) {
+  struct position position;
+  uintptr_t call = (uintptr_t)address - 1;
+  return pads_frames() && (find_in_copies(call, &position) || find_in_originals(call, &position)) &&
+         arch_returns_to_padding(address);
+}
+
 // Gives the addresses that the plain build would, which symbols and addr2line know.
 INTERPOSED int backtrace(void **addresses, int size) {
   if (size <= 0) return 0;
   // libc's answer starts with this function, and so needs one more slot than the caller has.
-  size_t scratch_size = ((size_t)size + 1) * sizeof(void *);
+  size_t wanted = (size_t)size + 1 + most_padding_frames();
+  size_t scratch_size = wanted * sizeof(void *);
   void **scratch = map_memory(NULL, scratch_size, MAP_NORESERVE);
   if (!scratch) return 0;
-  int count = next_unwinding.backtrace(scratch, size < INT_MAX ? size + 1 : size) - 1;
-  for (int i = 0; i < count; i++) addresses[i] = (void *)(original_of((uintptr_t)scratch[i + 1] - 1) + 1);
+  int found = next_unwinding.backtrace(scratch, wanted < INT_MAX ? (int)wanted : INT_MAX), count = 0;
+  for (int i = 1; i < found && count < size; i++)
+    if (!is_padding_frame(scratch[i]))
+      addresses[count++] = (void *)(original_of((uintptr_t)scratch[i] - 1) + 1);
   unmap_memory(scratch, scratch_size);
-  return count < 0 ? 0 : count;
+  return count;
 }
 
 INTERPOSED int dladdr(const void *address, Dl_info *info) {

@@ -76,6 +76,7 @@ INTERPOSED int sigaltstack(const stack_t *stack, stack_t *old) {
   if (!thread) return 0;
   if (old && old->ss_sp == signal_stack_of(thread)) *old = thread->programs_signal_stack;
   if (!stack) return 0;
+  if (!(wanted.ss_flags & SS_DISABLE)) exclude_from_padding(&wanted);
   thread->programs_signal_stack = wanted.ss_flags & SS_DISABLE ? (stack_t){.ss_flags = SS_DISABLE} : wanted;
   if (thread->programs_signal_stack.ss_size < smallest_signal_stack) use_own_signal_stack(thread);
   return 0;

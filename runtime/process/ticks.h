@@ -94,9 +94,10 @@ static void start_ticks(struct thread *thread) {
     start_timer(thread, (pid_t)SYSTEM_CALL(SYS_gettid), NULL);
 }
 
+static bool may_tick(void) { return !options.fixed_interval || options.interval_microseconds; }
+
 static bool needs_ticks(const struct module *module) {
-  return module->built && module->table->generation_count > 1 &&
-         !(options.fixed_interval && options.interval_microseconds == 0);
+  return module->built && module->table->generation_count > 1 && may_tick();
 }
 
 // Nothing tells the runtime when such a thread ends, so its state is never freed.
