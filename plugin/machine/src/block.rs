@@ -19,6 +19,8 @@ pub struct Site(pub u32);
 
 /// Instructions that run one after the other.
 #[derive(Debug)]
+// What is read on each entry then lies in one of the host's lines.
+#[repr(align(64))]
 pub struct Block {
     /// The address of the first instruction.
     pub start: u64,

@@ -21,23 +21,16 @@ impl<T: Clone + Default> Table<T> {
     }
 }
 
-/// A two-bit saturating counter. It starts weakly not taken.
-#[derive(Clone, Copy, Default)]
-enum Bias {
-    #[default]
-    WeakNo,
-    WeakYes,
-    No,
-    Yes,
-}
+/// A two-bit saturating counter, which predicts taken from 2 up.
+#[derive(Clone, Copy)]
+struct Bias(i8);
 
-/// By counter and outcome: the next counter, and whether the prediction was wrong.
-const LEARN: [[(Bias, bool); 2]; 4] = [
-    [(Bias::No, false), (Bias::WeakYes, true)],
-    [(Bias::WeakNo, true), (Bias::Yes, false)],
-    [(Bias::No, false), (Bias::WeakNo, true)],
-    [(Bias::WeakYes, true), (Bias::Yes, false)],
-];
+impl Default for Bias {
+    /// Weakly not taken.
+    fn default() -> Self {
+        Self(1)
+    }
+}
 
 /// Predicts directions (gshare), indirect targets and return addresses.
 ///
@@ -67,13 +60,22 @@ impl Predictor {
         }
     }
 
+    /// What [`Self::direction`] knows a branch by.
+    pub fn name_of(&self, branch: u64) -> u16 {
+        spread(branch) as u16 & self.counters.mask
+    }
+
+    /// Gives 1 for wrong and 0 for right.
     #[inline(always)]
-    pub fn direction(&mut self, branch: u64, taken: bool) -> bool {
-        let counter = self.counters.at(spread(branch) ^ self.history);
-        let (next, wrong) = LEARN[*counter as usize][usize::from(taken)];
-        *counter = next;
-        self.history = (self.history * 2 + u32::from(taken)) & self.history_mask;
-        wrong
+    pub fn direction(&mut self, name: u16, taken: bool) -> u64 {
+        let (index, taken) = ((u32::from(name) ^ self.history) as u16, i32::from(taken));
+        self.history = (self.history * 2 + taken as u32) & self.history_mask;
+        let Bias(counter) = &mut self.counters.entries[usize::from(index)];
+        let bias = i32::from(*counter);
+        let next = bias + 2 * taken - 1;
+        // Brings -1 back to 0, and 4 to 3.
+        *counter = (next - (next >> 2)) as i8;
+        (bias >> 1 ^ taken) as u64
     }
 
     #[inline(always)]

@@ -24,7 +24,7 @@ pub(crate) struct BlockTally {
 #[derive(Default)]
 pub struct Tally {
     /// By [`Block::index`].
-    pub(crate) blocks: Vec<BlockTally>,
+    blocks: Vec<BlockTally>,
     /// By site: one more than its place in `rows`, or 0. Most instructions never miss anything.
     row_of_site: Vec<u32>,
     rows: Vec<(Site, Counts)>,
@@ -50,10 +50,12 @@ impl Tally {
         self.row_of_site[index]
     }
 
-    /// How often `block` has run.
-    #[inline(always)]
-    pub(crate) fn executions(&self, block: Option<&Block>) -> u64 {
-        block.and_then(|block| self.blocks.get(block.index as usize)).map_or(0, |tally| tally.executions)
+    /// Adds to the events of `block`.
+    pub(crate) fn add(&mut self, block: &Block, more: BlockTally) {
+        let index = block.index as usize;
+        self.blocks.resize(self.blocks.len().max(index + 1), BlockTally::default());
+        self.blocks[index].executions += more.executions;
+        self.blocks[index].branch_misses += more.branch_misses;
     }
 
     /// Each block that ran, how often, and the other events of its last instruction that go with that.

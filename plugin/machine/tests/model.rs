@@ -163,6 +163,66 @@ proptest! {
     }
 }
 
+/// Blocks from a few places, so that they run again between misses, each with one data access.
+fn any_program() -> impl Strategy<Value = Vec<((u64, u8), u64)>> {
+    let place =
+        || (0..3_u64, 0..6_u64, 0..300_u64).prop_map(|(far, page, near)| (far << 24) + page * 4032 + near);
+    let blocks = prop::collection::vec((place(), 1..200_u8), 1..24);
+    (blocks, prop::collection::vec(place(), 1..40)).prop_flat_map(|(blocks, data)| {
+        prop::collection::vec((prop::sample::select(blocks), prop::sample::select(data)), 0..500)
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn code_and_data_together_miss_as_in_the_textbook_at_any_line_and_page_size(
+        caches in [any_cache(), any_cache(), any_cache(), any_cache()],
+        line in prop::sample::select(vec![16, 64, 128]),
+        page in prop::sample::select(vec![4096, 16384]),
+        (sets, ways) in (1..4_u64, 1..6_u64),
+        program in any_program(),
+    ) {
+        let [l1i, l1d, l2, ll] = caches.map(|cache| CacheSpec { size: cache.size / LINE * line * 2, line, ..cache });
+        let tlb = TlbSpec { entries: sets * ways, ways };
+        let spec = Spec { page, l1i, l1d, l2: Some(l2), ll, itlb: tlb, dtlb: tlb, ..spec() };
+        let pages = |TlbSpec { entries, ways }| CacheSpec { size: entries * page, ways, line: page, policy: Policy::Lru };
+        // The target buffer's sets go by words, but it tells bytes apart.
+        let targets = CacheSpec { size: 8, ways: 2, line: 1, policy: Policy::Lru };
+        let mut tables = [l1i, l1d, l2, ll, pages(tlb), pages(tlb), pages(spec.stlb), targets].map(Textbook::new);
+        let mut expected = [0; 8];
+        let mut walk = |path: &[usize], address| {
+            path.iter().take_while(|&&table| tables[table].misses(address)).for_each(|&table| expected[table] += 1);
+        };
+        let (mut core, mut code, mut branch) = (Core::new(&spec), Code::default(), None);
+        for (step, &((start, size), address)) in program.iter().enumerate() {
+            if step % 100 == 0 {
+                core.set_phase([Phase::Program, Phase::Runtime][step / 100 % 2]);
+                branch = None;
+            }
+            let block = code.block(start, &[size], Exit::Jump, 0);
+            core.enter(block);
+            core.access(block.site(0), Access { address, size: 1, is_store: false });
+            if let Some(end) = branch.replace(block.end) {
+                walk(&[7], end * 4 + end / 4 % 4);
+            }
+            for number in start / line..=(block.end - 1) / line {
+                walk(&[4, 6], number * line);
+                walk(&[0, 2, 3], number * line);
+            }
+            walk(&[5, 6], address);
+            walk(&[1, 2, 3], address);
+        }
+        let mut counts = core.take(Phase::Program).total(&code);
+        counts += core.take(Phase::Runtime).total(&code);
+        use Counter::*;
+        let counters = [L1iMisses, L1dMisses, L2Misses, LlMisses, ItlbMisses, DtlbMisses, PageWalks, BtbMisses];
+        prop_assert_eq!(counters.map(|counter| counts[counter]), expected);
+        prop_assert_eq!(counts[Instructions], program.len() as u64);
+    }
+}
+
 #[test]
 fn random_replacement_keeps_what_fits_and_a_share_of_what_does_not() {
     let spec = Spec { l1d: cache(1, 2, Policy::Random), ..spec() };

@@ -9,7 +9,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_long, c_uint, c_ulong, c_void};
 use std::ptr::{self, null_mut};
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{fs, mem, slice};
 
@@ -183,14 +183,16 @@ struct Plugin {
 
 static PLUGIN: OnceLock<Plugin> = OnceLock::new();
 
-/// The size of an access by the low byte of its `qemu_plugin_meminfo_t`, and the bits that mean a store.
+/// The size of an access by the low byte of its `qemu_plugin_meminfo_t`, and the bit that means a store.
 /// The encoding is private to QEMU and a call for each access is dear, so QEMU is asked once for all.
-static ACCESS_SIZES: [AtomicU8; 256] = [const { AtomicU8::new(0) }; 256];
-static STORE_BITS: AtomicU32 = AtomicU32::new(0);
+static ACCESS_SIZES: [AtomicU32; 256] = [const { AtomicU32::new(0) }; 256];
+const STORE_BIT: u32 = 1 << 17;
 
-/// The state of QEMU's first CPU. Thread-local storage in a shared object costs a call, so only further
-/// threads use that.
+/// The state of QEMU's first CPU, while `FIRST_CPU` is 0. Thread-local storage in a shared object costs a
+/// call, so only further threads use that.
 static FIRST_THREAD: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static FIRST_CPU: AtomicU32 = AtomicU32::new(NO_CPU);
+const NO_CPU: c_uint = c_uint::MAX;
 
 thread_local! {
     static OWN_THREAD: Cell<*mut c_void> = const { Cell::new(null_mut()) };
@@ -205,13 +207,14 @@ impl Qemu {
         }
         let api = Api::find()?;
         let bits = |range: std::ops::Range<u32>| range.map(|bit| 1 << bit);
-        if bits(8..32).any(|bit| (api.mem_size_shift)(bit) != 0) {
+        if bits(8..32).any(|bit| (api.mem_size_shift)(bit) != 0)
+            || bits(0..32).any(|bit| (api.mem_is_store)(bit) != (bit == STORE_BIT))
+        {
             return Err("it describes memory accesses in a way that Gimbal does not know".into());
         }
         for (size, info) in ACCESS_SIZES.iter().zip(0..) {
             size.store(1 << (api.mem_size_shift)(info).min(7), Relaxed);
         }
-        STORE_BITS.store(bits(0..32).filter(|&bit| (api.mem_is_store)(bit)).sum(), Relaxed);
         Ok(Self { id, version, api })
     }
 
@@ -329,17 +332,21 @@ fn may_be_withdrawn(isa: Isa, address: u64) -> bool {
     isa == Isa::X86_64 && address.wrapping_neg() % 4096 < LONGEST_INSTRUCTION
 }
 
-/// The calling thread's state, if it is QEMU's first CPU and has run before.
+/// Gives the calling thread's state to `quick` if it is QEMU's first CPU and has run before.
 #[inline(always)]
-fn first_thread<'a, C>(cpu: c_uint) -> Option<&'a mut Thread<C>> {
-    // SAFETY: the pointer is null or a `Running<C>` of the calling thread, whose callbacks do not nest.
-    if cpu == 0 { unsafe { FIRST_THREAD.load(Relaxed).cast::<Thread<C>>().as_mut() } } else { None }
+fn on_first_thread<C>(cpu: c_uint, quick: impl FnOnce(&mut Thread<C>), otherwise: impl FnOnce()) {
+    if cpu == FIRST_CPU.load(Relaxed) {
+        // SAFETY: the pointer is then a `Running<C>` of the calling thread, whose callbacks do not nest.
+        quick(unsafe { &mut *FIRST_THREAD.load(Relaxed).cast() });
+    } else {
+        otherwise();
+    }
 }
 
 /// The calling thread's state, which is made on first use.
 #[inline]
 fn own_thread<'a, C: Consumer>(cpu: c_uint) -> &'a mut Thread<C> {
-    // SAFETY: as in `first_thread`; `start_thread` returns a new `Running<C>`.
+    // SAFETY: as in `on_first_thread`; `start_thread` returns a new `Running<C>`.
     unsafe { OWN_THREAD.get().cast::<Thread<C>>().as_mut().unwrap_or_else(|| &mut *start_thread(cpu)) }
 }
 
@@ -356,6 +363,7 @@ fn set_own_thread(cpu: c_uint, thread: *mut c_void) {
     OWN_THREAD.set(thread);
     if cpu == 0 {
         FIRST_THREAD.store(thread, Relaxed);
+        FIRST_CPU.store(if thread.is_null() { NO_CPU } else { 0 }, Relaxed);
     }
 }
 
@@ -377,29 +385,33 @@ fn block_of(data: UserData) -> &'static Block {
 
 #[inline(always)]
 fn access_of(info: u32, address: u64) -> Access {
-    let size = ACCESS_SIZES[info as usize % ACCESS_SIZES.len()].load(Relaxed).into();
-    Access { address, size, is_store: info & STORE_BITS.load(Relaxed) != 0 }
+    let size = ACCESS_SIZES[info as usize % ACCESS_SIZES.len()].load(Relaxed);
+    Access { address, size, is_store: info & STORE_BIT != 0 }
 }
 
 extern "C" fn on_block<C: Consumer>(cpu: c_uint, block: UserData) {
-    match first_thread::<C>(cpu) {
-        Some(thread) => thread.enter(block_of(block)),
-        None => on_block_of_any_thread::<C>(cpu, block),
-    }
+    on_first_thread::<C>(
+        cpu,
+        |thread| thread.enter(block_of(block)),
+        || on_block_of_any_thread::<C>(cpu, block),
+    );
 }
 
+#[cold]
 #[inline(never)]
 extern "C" fn on_block_of_any_thread<C: Consumer>(cpu: c_uint, block: UserData) {
     own_thread::<C>(cpu).enter(block_of(block));
 }
 
 extern "C" fn on_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {
-    match first_thread::<C>(cpu) {
-        Some(thread) => thread.consumer.access(Site(site.addr() as u32), access_of(info, address)),
-        None => on_access_of_any_thread::<C>(cpu, info, address, site),
-    }
+    on_first_thread::<C>(
+        cpu,
+        |thread| thread.consumer.access(Site(site.addr() as u32), access_of(info, address)),
+        || on_access_of_any_thread::<C>(cpu, info, address, site),
+    );
 }
 
+#[cold]
 #[inline(never)]
 extern "C" fn on_access_of_any_thread<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {
     own_thread::<C>(cpu).consumer.access(Site(site.addr() as u32), access_of(info, address));
@@ -434,7 +446,7 @@ extern "C" fn on_return<C: Consumer>(_: Id, cpu: c_uint, _number: i64, result: i
         // The other threads do not exist in the child, which may give their CPU numbers to new ones.
         running.retain(|running| running.0.cast() == OWN_THREAD.get());
         if cpu != 0 {
-            FIRST_THREAD.store(null_mut(), Relaxed);
+            FIRST_CPU.store(NO_CPU, Relaxed);
         }
     }
     process.after_call(thread, call, result);

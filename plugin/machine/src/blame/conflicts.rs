@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use crate::cache::{Clock, Geometry, InnerTable};
+use crate::cache::{ALL_TOLD, Clock, Geometry, InnerTable};
 use crate::{CacheSpec, Site};
 
 /// One multiplication: the standard hash would cost more than the rest of an access.
@@ -35,7 +35,7 @@ struct Node {
 
 /// A copy of a level-1 cache, beside its fully associative LRU ideal.
 pub(super) struct Conflicts {
-    real: Box<InnerTable>,
+    real: InnerTable,
     clock: Clock,
     nodes: Vec<Node>,
     newest: usize,
@@ -52,7 +52,7 @@ impl Conflicts {
             evictor: None,
         };
         Self {
-            real: Box::new(InnerTable::new(Geometry::cache(spec))),
+            real: InnerTable::new(Geometry::cache(spec)),
             clock: Clock::default(),
             nodes: (0..lines).map(node).collect(),
             newest: 0,
@@ -66,13 +66,16 @@ impl Conflicts {
 
     /// Uses `address`. If that is a conflict miss, gives the access that evicted it.
     pub fn touch(&mut self, site: Site, address: u64) -> Option<(Site, u64)> {
-        self.make_newest(self.real.unit(address));
-        if self.real.access(address, self.clock.tick()) {
-            return None;
-        }
-        if let Some(&victim) = self.by_line.get(&self.real.last_evicted) {
+        let line = self.real.unit(address);
+        self.make_newest(line);
+        let found = self.real.find(line, ALL_TOLD);
+        let (Ok(slot) | Err(slot)) = found;
+        self.real.touch(slot, self.clock.tick());
+        found.err()?;
+        if let Some(&victim) = self.by_line.get(&self.real.holds(slot)) {
             self.nodes[victim].evictor = Some((site, address));
         }
+        self.real.fill(slot, line);
         self.nodes[self.newest].evictor.take()
     }
 
