@@ -114,7 +114,13 @@ pub trait Guard {
         true
     }
 
-    /// A system call or a signal's frame may have written `bytes`. The guest's own stores do not come here.
+    /// `pages` have become writable. Returns whether the guest's own stores, from now on and anywhere, are to
+    /// come to [`Self::written`], which is slow.
+    fn watches(&mut self, pages: Range<u64>) -> bool {
+        false
+    }
+
+    /// A system call, a signal's frame or a watched store may have written `bytes`.
     fn written(&mut self, bytes: Range<u64>) {}
 
     /// `pages` have a new protection.
@@ -141,8 +147,11 @@ pub trait Guard {
         None
     }
 
+    /// The instruction at `pc` begins, and there is a budget. No signal from outside is delivered any more.
+    fn counted(&mut self, pc: u64) {}
+
     /// The instruction at `pc` asks for the system call `number`.
-    fn system_call(&mut self, pc: u64, number: u64) -> Result<(), String> {
+    fn system_call(&mut self, pc: u64, number: u64, arguments: [u64; 6]) -> Result<(), String> {
         Ok(())
     }
 
