@@ -1,5 +1,5 @@
 //! `gimbal cc`: runs the real compiler with the flags that keep functions and globals apart, and after
-//! linking an executable adds the runtime's table to it.
+//! linking an executable or a library adds the runtime's table to it.
 
 mod command_line;
 mod compiler;
@@ -38,20 +38,21 @@ pub struct Finished {
 }
 
 impl Compiler {
-    /// Does what the compiler would with `arguments`, but makes any executable a stabilized one.
+    /// Does what the compiler would with `arguments`, but makes any executable or shared library a stabilized one.
     pub fn run(&self, arguments: &[OsString]) -> Result<Finished, Error> {
         let line = CommandLine::parse(self.flags().iter().chain(arguments))?;
         treating::check(&line)?;
         let added = match line.step() {
             _ if line.is_plain() => Vec::new(),
             Step::Query => Vec::new(),
-            Step::Compile | Step::LinkLibrary => compile_flags(&line, self.target(&line).ok()),
+            Step::Compile => compile_flags(&line, self.target(&line).ok()),
             Step::LinkObject => {
                 let apart = [KEEP_FUNCTIONS_APART, KEEP_VARIABLES_APART, KEEP_CONSTANTS_APART];
                 let understood = refusals::other_linker(&line).is_none();
                 let apart = apart.into_iter().filter(|_| understood);
                 compile_flags(&line, self.target(&line).ok()).into_iter().chain(apart).collect()
             }
+            Step::LinkLibrary => return link::library(self, &line),
             Step::LinkExecutable => return treating::finish_link(link::executable(self, &line)?, &line),
         };
         let arguments = line.passed_on().chain(added.into_iter().map(OsString::from));
