@@ -43,6 +43,9 @@ static struct module_slot first_slot;
 // It has no table if the program is a plain one.
 static struct module *const executable = &first_slot.module;
 
+// How often a stabilized library has been loaded.
+static atomic_uint libraries_loaded;
+
 #define TABLE_LIST(module, type, name) \
   ((const type *)((const char *)(module)->table + (module)->table->name.offset))
 

@@ -98,6 +98,7 @@ static void attach_library(struct attachment *attachment) {
   if (moves) start_first_epoch(&slot->module);
   if (moves) randomized_regions |= CODE;
   publish_module(slot);
+  libraries_loaded++;
   pace.runtime_microseconds += stopwatch() - started;
   send_marker(MARKER_WORK_ENDS);
   resume_switching(mask);

@@ -1,13 +1,17 @@
 //! Counts by function and source line.
 
+mod libraries;
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use gimbal_machine::{Counter, Counts};
 use gimbal_results::explanation;
-use gimbal_toolchain::Inventory;
+use gimbal_toolchain::{Inventory, Item};
 use serde::Serialize;
 
+pub(crate) use self::libraries::Libraries;
+use self::libraries::is_resident_runtime;
 use super::Folding;
 use super::symbols::Symbols;
 
@@ -75,6 +79,7 @@ pub(crate) struct ProfileBuilder<'a> {
     inventory: Option<&'a Inventory>,
     folding: Folding,
     bias: u64,
+    libraries: Libraries,
     objects: Vec<(Option<PathBuf>, Symbols)>,
     counts: HashMap<Place, Counts>,
 }
@@ -88,6 +93,7 @@ impl<'a> ProfileBuilder<'a> {
             inventory,
             folding,
             bias: code_start.wrapping_sub(symbols.code_start()),
+            libraries: Libraries::default(),
             objects: vec![(Some(program.to_owned()), symbols), (None, Symbols::default())],
             counts: HashMap::new(),
         }
@@ -124,15 +130,27 @@ impl<'a> ProfileBuilder<'a> {
         if in_arena || self.objects[PROGRAM].1.holds(linked) {
             return (PROGRAM, self.folding.original(address).unwrap_or(linked));
         }
+        if let Some((library, linked)) = self.libraries.locate(source, address) {
+            let library = &self.libraries.known[library];
+            let object = object_number(&mut self.objects, &library.path, &library.inventory.functions);
+            return (object, self.folding.original_in(library.inventory.library, linked).unwrap_or(linked));
+        }
         let in_library = source.and_then(|source| {
-            let known = self.objects.iter().position(|(path, _)| path.as_ref() == Some(&source.path));
-            let object = known.unwrap_or_else(|| {
-                self.objects.push((Some(source.path.clone()), Symbols::read(&source.path, false)));
-                self.objects.len() - 1
-            });
-            Some((object, self.objects[object].1.address_at(address.wrapping_sub(source.base))?))
+            let object = object_number(&mut self.objects, &source.path, &[]);
+            let offset = address.wrapping_sub(source.base);
+            let linked = self.objects[object].1.address_at(offset);
+            Some((object, linked.or(is_resident_runtime(&source.path).then_some(offset))?))
         });
         in_library.unwrap_or((NO_FILE, address))
+    }
+
+    fn is_runtime(&self, (object, address): Place) -> bool {
+        let Some(path) = &self.objects[object].0 else { return false };
+        let library = self.libraries.known.iter().find(|library| library.path == *path);
+        let inventory =
+            if object == PROGRAM { self.inventory } else { library.map(|library| &library.inventory) };
+        inventory
+            .map_or_else(|| is_resident_runtime(path), |inventory| inventory.runtime_code.contains(&address))
     }
 
     /// Looks up the names.
@@ -141,11 +159,8 @@ impl<'a> ProfileBuilder<'a> {
         let mut groups: BTreeMap<_, (Counts, Lines)> = BTreeMap::new();
         for (&(object, address), &counts) in &self.counts {
             let symbols = &self.objects[object].1;
-            let in_runtime =
-                self.inventory.is_some_and(|inventory| inventory.runtime_code.contains(&address));
-            let (total, lines) = groups
-                .entry((object, symbols.function(address), object == PROGRAM && in_runtime))
-                .or_default();
+            let key = (object, symbols.function(address), self.is_runtime((object, address)));
+            let (total, lines) = groups.entry(key).or_default();
             *total += counts;
             if let Some(line) = symbols.line(address) {
                 *lines.entry(line).or_default() += counts;
@@ -172,8 +187,19 @@ impl<'a> ProfileBuilder<'a> {
     }
 }
 
+/// The number of the file at `path`, which is read the first time. `listed` are its inventory's functions.
+fn object_number(objects: &mut Vec<(Option<PathBuf>, Symbols)>, path: &Path, listed: &[Item]) -> usize {
+    objects.iter().position(|(known, _)| known.as_deref() == Some(path)).unwrap_or_else(|| {
+        let mut symbols = Symbols::read(path, !listed.is_empty());
+        symbols.add(listed);
+        objects.push((Some(path.to_owned()), symbols));
+        objects.len() - 1
+    })
+}
+
 fn unnamed(object: Option<&Path>) -> String {
     match object.and_then(Path::file_name) {
+        Some(_) if object.is_some_and(is_resident_runtime) => "(Gimbal's runtime)".into(),
         Some(name) => format!("(unnamed code in {})", name.display()),
         None => "(code outside any file)".into(),
     }

@@ -5,9 +5,10 @@
 
 use std::fs;
 use std::ops::Range;
+use std::path::Path;
 
 use gimbal_machine::observer::Map;
-use gimbal_toolchain::{Inventory, Item, Target};
+use gimbal_toolchain::{Inventory, Item, Program, Target};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SegmentFlags, SymbolKind};
 
 use crate::Error;
@@ -86,10 +87,15 @@ fn extent<'a>(section: &impl ObjectSection<'a>) -> Range<u64> {
 
 impl Executable {
     pub fn read(guest: &Guest) -> Result<Self, Error> {
-        let bytes = fs::read(&guest.path).map_err(Error::file(&guest.path))?;
+        Self::read_file(&guest.path, &guest.program)
+    }
+
+    /// Reads the executable or library at `path`.
+    pub fn read_file(path: &Path, program: &Program) -> Result<Self, Error> {
+        let bytes = fs::read(path).map_err(Error::file(path))?;
         let file = object::File::parse(&*bytes)
-            .map_err(|error| Error::Refused(format!("cannot read {}: {error}", guest.path.display())))?;
-        Ok(Self::of(&file, guest.program.target, guest.program.inventory.clone()))
+            .map_err(|error| Error::Refused(format!("cannot read {}: {error}", path.display())))?;
+        Ok(Self::of(&file, program.target, program.inventory.clone()))
     }
 
     fn of(file: &object::File, target: Target, inventory: Option<Inventory>) -> Self {

@@ -5,14 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::Program;
+use super::{Inventory, Program};
 
 /// The system's own libraries, which are never stabilized and are large to read.
 const SYSTEM: [&str; 7] =
     ["libc.so.", "libm.so.", "libstdc++.so.", "libgcc_s.so.", "ld-linux", "ld64.so.", "ld.so."];
 
 impl Program {
-    /// The stabilized libraries that load along with this file, which is at `path`, each with its real path.
+    /// The stabilized libraries that load along with this file, which is at `path`: the name that each is
+    /// asked for by, its real path, and what moves in it.
     ///
     /// `variable` gives the run's environment, and `directory` is where it starts. Libraries that only
     /// `dlopen` names are not found, nor are those in unusual folders that only `ldconfig` knows.
@@ -21,7 +22,7 @@ impl Program {
         path: &Path,
         variable: impl Fn(&str) -> Option<OsString>,
         directory: Option<&Path>,
-    ) -> Vec<(PathBuf, Self)> {
+    ) -> Vec<(String, PathBuf, Inventory)> {
         let from_environment: Vec<_> =
             variable("LD_LIBRARY_PATH").iter().flat_map(env::split_paths).collect();
         let preloaded = variable("LD_PRELOAD").unwrap_or_default().to_string_lossy().into_owned();
@@ -30,7 +31,7 @@ impl Program {
             .libraries
             .extend(preloaded.split([' ', ':']).filter(|name| !name.is_empty()).map(str::to_owned));
         let mut pending = VecDeque::from([(fs::canonicalize(path).unwrap_or_default(), first, Vec::new())]);
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+        let (mut seen, mut found) = (HashSet::new(), Vec::<(String, PathBuf, Inventory)>::new());
         while let Some((path, program, inherited)) = pending.pop_front() {
             let older = [folders(program.search.older.as_deref(), &path), inherited].concat();
             let newer = folders(program.search.newer.as_deref(), &path);
@@ -40,10 +41,13 @@ impl Program {
                 program.libraries.iter().filter(|name| !SYSTEM.iter().any(|own| name.starts_with(own)));
             for name in wanted.filter(|name| seen.insert((*name).clone())) {
                 let Some((path, library)) = self.open_library(name, &all, directory) else { continue };
-                let is_new = |real: &PathBuf| found.iter().all(|(other, _)| other != real);
-                let real =
-                    fs::canonicalize(&path).ok().filter(|real| library.inventory.is_some() && is_new(real));
-                found.extend(real.map(|real| (real, library.clone())));
+                let real = fs::canonicalize(&path)
+                    .ok()
+                    .filter(|real| found.iter().all(|(_, other, _)| other != real));
+                found.extend(
+                    real.zip(library.inventory.clone())
+                        .map(|(real, inventory)| (name.clone(), real, inventory)),
+                );
                 pending.push_back((path, library, older.clone()));
             }
         }
