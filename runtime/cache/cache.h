@@ -138,7 +138,7 @@ static void load_or_get_turn(struct cache *cache, const struct module *module) {
 
 // A replay that ran in another layout would mislead, so it does not run at all.
 static void load_for_replay(struct cache *cache, const struct module *module) {
-  uint32_t choices[] = {cache->key.options | CACHE_HOT_APART, cache->key.options & ~CACHE_HOT_APART};
+  uint32_t choices[] = {cache->key.options, cache->key.options | CACHE_HOT_APART};
   for (unsigned i = 0; i < 2; i++) {
     cache->key.options = choices[i];
     adopt_seed(cache);

@@ -39,7 +39,6 @@ struct cache_header {
   // Of all that follows, up to the first index.
   uint64_t checksum;
   struct cache_key key;
-  uint64_t salt;
   uint32_t page_size, file_size, function_count, generation_count;
   struct frozen_generation generations[MOST_GENERATIONS];
   // Where the module was, for `gimbal cache`. A copy elsewhere uses the file just as well.

@@ -100,7 +100,6 @@ static void start_draft(struct draft *draft, struct cache_key key, uint32_t gene
   if (!header) return discard_temporary(draft->folder, key, draft->file);
   header->magic = cache_magic;
   header->key = key;
-  header->salt = draft->module->salt;
   header->page_size = (uint32_t)page_size;
   header->file_size = (uint32_t)pages_offset(count, generation_count);
   header->function_count = count;

@@ -1,6 +1,7 @@
 //! The subcommands, one file each.
 
 pub mod analyze;
+mod cache;
 mod cc;
 mod compare;
 mod doctor;
@@ -42,6 +43,7 @@ pub enum Command {
     Explain(Box<explain::Args>),
     Verify(Box<verify::Args>),
     Isr(Box<isr::Args>),
+    Cache(Box<cache::Args>),
 }
 
 impl Command {
@@ -64,6 +66,7 @@ impl Command {
             Self::Explain(args) => explain::run(*args),
             Self::Verify(args) => verify::run(*args),
             Self::Isr(args) => isr::run(*args),
+            Self::Cache(args) => cache::run(*args),
         }
     }
 }

@@ -1,0 +1,140 @@
+//! Makes, from a module alone, the file that a runtime would write for it.
+
+use crate::format::{Generation, Header, checksum_generation, encode_words};
+use crate::module::{Module, Piece};
+use crate::random::{Random, Stream};
+use crate::relocate::Code;
+
+/// In place of an index: nothing that moves.
+const NO_PIECE: u32 = u32::MAX;
+
+struct Placement {
+    addresses: Vec<u32>,
+    order: Vec<u32>,
+    start: u32,
+    end: u32,
+}
+
+impl Placement {
+    fn draw(pieces: &[Piece], arena: u32, lead: u32, random: &mut Random) -> Option<Self> {
+        let mut order = Vec::new();
+        for index in 0..pieces.len() {
+            order.push(index as u32);
+            order.swap(index, random.below(index as u32 + 1) as usize);
+        }
+        Self::in_order(pieces, order, arena.checked_add(random.below(lead))?, random)
+    }
+
+    fn in_order(pieces: &[Piece], order: Vec<u32>, start: u32, random: &mut Random) -> Option<Self> {
+        let (mut addresses, mut end) = (vec![0; pieces.len()], start);
+        for &index in &order {
+            let Piece { size, alignment, gap, .. } = pieces[index as usize];
+            let address = end.checked_next_multiple_of(alignment)?;
+            addresses[index as usize] = address;
+            end = address.checked_add(size)?.checked_add(random.below(gap))?;
+        }
+        Some(Self { addresses, order, start, end })
+    }
+
+    /// How far each piece has moved.
+    fn distances<'a>(&'a self, pieces: &'a [Piece]) -> impl Iterator<Item = u32> + 'a {
+        self.addresses.iter().zip(pieces).map(|(address, piece)| address.wrapping_sub(piece.address))
+    }
+}
+
+fn distance_of(distances: &[u32], index: u32) -> Option<u32> {
+    if index == NO_PIECE { Some(0) } else { distances.get(index as usize).copied() }
+}
+
+fn code_in<'a>(module: &Module, bytes: &'a mut [u8]) -> Code<'a> {
+    Code { bytes, architecture: module.architecture, order: module.order }
+}
+
+/// Points the functions at the globals' places for this seed.
+fn follow_globals(module: &Module, seed: u64, functions: &mut [Vec<u8>]) -> Option<()> {
+    let (constants, variables) = module.globals.split_at(module.constant_count);
+    let (mut random, mut distances) = (Random::open(seed, Stream::Globals, 0), Vec::new());
+    for (pieces, arena) in [(constants, module.arenas.constants), (variables, module.arenas.variables)] {
+        distances.extend(Placement::draw(pieces, arena, module.arenas.lead, &mut random)?.distances(pieces));
+    }
+    for &[address, holder, target, kind, value] in &module.sites {
+        let after = module.functions.partition_point(|function| function.address <= address);
+        let Some(index) = after.checked_sub(1).filter(|_| holder == NO_PIECE) else { continue };
+        let (offset, bytes) = ((address - module.functions[index].address) as usize, &mut functions[index]);
+        if offset < bytes.len() {
+            code_in(module, bytes).follow_global(offset, kind, value, distance_of(&distances, target)?)?;
+        }
+    }
+    Some(())
+}
+
+fn draw_generation(module: &Module, header: &Header, number: u32) -> Option<Placement> {
+    let (arenas, functions) = (&module.arenas, &module.functions);
+    let arena = arenas.code.checked_add(number.checked_mul(arenas.generation_size)?)?;
+    let mut random = Random::open(header.key.seed ^ module.salt, Stream::Code, number);
+    let mut placement = Placement::draw(functions, arena, arenas.lead, &mut random)?;
+    if header.functions_apart() == 0 {
+        return Some(placement);
+    }
+    placement.order.sort_by_key(|&function| !header.is_apart(function));
+    Placement::in_order(functions, placement.order, placement.start, &mut random)
+}
+
+/// Fills `pages`, which start at the address `first`.
+fn copy_functions(
+    module: &Module,
+    functions: &[Vec<u8>],
+    placement: &Placement,
+    first: u32,
+    pages: &mut [u8],
+) -> Option<()> {
+    let place = |index: usize| {
+        let start = (placement.addresses.get(index)? - first) as usize;
+        Some(start..start + functions[index].len())
+    };
+    for (index, bytes) in functions.iter().enumerate() {
+        pages[place(index)?].copy_from_slice(bytes);
+    }
+    let distances: Vec<_> = placement.distances(&module.functions).collect();
+    for &[offset, function, target] in &module.displacements {
+        let distance = distance_of(&distances, target)?.wrapping_sub(distance_of(&distances, function)?);
+        code_in(module, &mut pages[place(function as usize)?])
+            .adjust_displacement(offset as usize, distance)?;
+    }
+    Some(())
+}
+
+/// The file for `module` that has the choices in `claimed`: the seed, the options, the page size, the number of
+/// generations, the functions apart and the module's path. `None` if there is none of the claimed size.
+pub fn rebuild(module: &Module, claimed: &Header) -> Option<Vec<u8>> {
+    let (count, page) = (claimed.generations.len(), claimed.page_size);
+    let functions_in_set = (0..claimed.function_count).filter(|&function| claimed.is_apart(function)).count();
+    if (claimed.key.identity, claimed.order) != (module.identity, module.order)
+        || claimed.function_count as usize != module.functions.len()
+        || functions_in_set != claimed.functions_apart() as usize
+        || count > module.arenas.generation_count as usize
+    {
+        return None;
+    }
+    let mut functions: Vec<Vec<u8>> = module.code().map(<[u8]>::to_vec).collect();
+    if claimed.key.moves_globals() {
+        follow_globals(module, claimed.key.seed, &mut functions)?;
+    }
+    let (mut header, mut file) = (claimed.clone(), vec![0; claimed.file_size as usize]);
+    let mut offset = header.index_offset(count).next_multiple_of(page as usize);
+    for number in 0..count {
+        let placement = draw_generation(module, &header, number as u32)?;
+        let Placement { start, end, .. } = placement;
+        let first = start - start % page;
+        let size = end.checked_next_multiple_of(page)? - first;
+        let pages = file.get_mut(offset..offset + size as usize)?;
+        copy_functions(module, &functions, &placement, first, pages)?;
+        let index = encode_words(module.order, &[placement.addresses, placement.order].concat());
+        let checksum = checksum_generation(&index, pages);
+        file[header.index_offset(number)..][..index.len()].copy_from_slice(&index);
+        header.generations[number] = Generation { checksum, start, end, offset: offset as u32, size };
+        offset += size as usize;
+    }
+    file[..header.index_offset(0)].copy_from_slice(&header.encode());
+    (offset == file.len()).then_some(file)
+}
