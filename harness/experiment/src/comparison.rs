@@ -191,6 +191,9 @@ impl Comparison<'_> {
             if conditions.preload {
                 description["preload"] = true.into();
             }
+            if conditions.shares_layout {
+                description["share_layout"] = true.into();
+            }
             commands.insert(&cell.treatment, description);
         }
         Ok(json!({

@@ -29,8 +29,14 @@ const TUNING: &[&str] = &[
     "OPENBLAS_*",
 ];
 /// Settings of Gimbal's runtime.
-const RUNTIME: &[&str] =
-    &["GIMBAL_RANDOMIZE", "GIMBAL_HEAP", "GIMBAL_HEAP_OFFSET", "GIMBAL_INTERVAL_MS", "GIMBAL_CODE_CACHE"];
+const RUNTIME: &[&str] = &[
+    "GIMBAL_RANDOMIZE",
+    "GIMBAL_HEAP",
+    "GIMBAL_HEAP_OFFSET",
+    "GIMBAL_INTERVAL_MS",
+    "GIMBAL_CODE_*",
+    "GIMBAL_SYSTEM_CODE_CACHE",
+];
 /// What Gimbal sets anew for each run.
 const RESERVED: [&str; 3] = ["GIMBAL_SEED", "GIMBAL_STATS", PADDING];
 

@@ -92,6 +92,7 @@ impl Plan {
             inherited: environment::controlled(engine.kind),
             unpadded: !treatment.pad_environment,
             preload: treatment.preload,
+            shares_layout: treatment.share_layout,
             timeout: engine.timeout,
             ..conditions
         };

@@ -215,7 +215,7 @@ impl<'a> Session<'a> {
         }
         for pass in 0..stage.warmup {
             for (subject, failed) in subjects.iter().filter(|(_, failed)| !failed.load(Ordering::Relaxed)) {
-                let seed = self.schedule().warm_up(&subject.cell, pass);
+                let seed = subject.seed(self.schedule(), self.schedule().warm_up(&subject.cell, pass));
                 if let Err(error) = subject.measure(stage.engine, seed, &Stop::default()) {
                     failed.store(true, Ordering::Relaxed);
                     self.fail(&subject.cell, None, error)?;
@@ -358,6 +358,7 @@ fn missing_slots(
     (0..stage.rounds.most()).take_while(move |_| (0..count).any(&is_live)).flat_map(move |round| {
         let mut slots = schedule.round(&cells, round);
         slots.retain(|slot| !finished.contains(&(slot.cell, round)));
+        slots.iter_mut().for_each(|slot| slot.seed = stage.subjects[slot.cell].seed(schedule, slot.seed));
         let last = slots.last().copied();
         slots.into_iter().map(move |slot| (slot, Some(slot) == last))
     })

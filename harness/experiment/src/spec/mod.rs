@@ -74,6 +74,8 @@ pub(crate) struct Treatment {
     pub pad_environment: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub preload: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub share_layout: bool,
 }
 
 /// The part of a treatment that decides the binary.

@@ -42,6 +42,7 @@ const TREATMENT_KEYS: &[&str] = &[
     "env",
     "args",
     "pad_environment",
+    "share_layout",
 ];
 const ENGINE_KEYS: &[&str] =
     &["runs", "warmup", "size", "targets", "metric", "timeout", "cpu", "epoch_instructions"];
@@ -227,6 +228,7 @@ fn treatment(node: Node, defaults: &Fields, benchmarks: &[Benchmark]) -> Parsed<
         env,
         args: fields.read("args", words)?.unwrap_or_default(),
         preload,
+        share_layout: fields.read("share_layout", Node::truth)?.unwrap_or(false),
         pad_environment: fields.read("pad_environment", Node::truth)?.unwrap_or(true),
     })
 }

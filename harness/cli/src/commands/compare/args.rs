@@ -85,6 +85,10 @@ pub struct Args {
     #[arg(long, help_heading = COMMANDS)]
     pub preload: bool,
 
+    /// Give all runs of a command one layout, and pass GIMBAL_CODE_CACHE on; they are then not independent
+    #[arg(long, help_heading = COMMANDS)]
+    pub share_layout: bool,
+
     /// Give this file to each run as standard input
     #[arg(long, value_name = "FILE", help_heading = COMMANDS)]
     pub input: Option<PathBuf>,

@@ -64,6 +64,7 @@ fn conditions(args: &Args) -> Conditions {
             _ => OutputCheck::Compare,
         },
         preload: args.preload,
+        shares_layout: args.share_layout,
         timeout: args.timeout,
         ignore_status: args.ignore_failure,
         ..Conditions::default()

@@ -1,5 +1,7 @@
 //! A command that is ready to be measured, and one run of it.
 
+mod sharing;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -77,6 +79,9 @@ pub struct Conditions {
     pub unpadded: bool,
     /// Whether to randomize the heap and the stack of a program that is not stabilized.
     pub preload: bool,
+    /// Whether all runs get one seed, and with it may use a code cache.
+    #[serde(default)]
+    pub shares_layout: bool,
     /// The working directory, if not Gimbal's.
     pub directory: Option<PathBuf>,
     /// The file on standard input.
@@ -121,9 +126,10 @@ impl Subject {
         Ok(self)
     }
 
-    /// The command with the variables that preloading adds to it.
+    /// The command with the variables that preloading adds to it, and without those that are withheld.
     fn preloaded_command(&self, seed: Seed) -> CommandLine {
         let mut command = self.command.clone();
+        command.variables = self.without_caches(command.variables);
         if let Some(Preload { list, .. }) = &self.preload {
             command.variables.insert("LD_PRELOAD".into(), list.clone());
             command.variables.insert("GIMBAL_SEED".into(), seed.to_string());
@@ -144,6 +150,7 @@ impl Subject {
         if !answer.exit.success() {
             answer.warnings.push(format!("it {}, which was ignored", answer.exit));
         }
+        answer.warnings.extend(self.sharing_warnings(seed, &answer));
         concluded.map(|()| answer)
     }
 
@@ -190,8 +197,10 @@ impl Subject {
     fn request(&self, seed: Seed) -> Request {
         let conditions = &self.conditions;
         let padding = (environment::PADDING.to_owned(), "x".repeat(schedule::padding(seed)));
-        let variables =
-            conditions.inherited.clone().into_iter().chain(self.preloaded_command(seed).variables);
+        let variables = self
+            .without_caches(conditions.inherited.clone())
+            .into_iter()
+            .chain(self.preloaded_command(seed).variables);
         let variables = variables.chain((!conditions.unpadded).then_some(padding));
         let (stdout, stderr) = match conditions.output {
             OutputCheck::Compare | OutputCheck::Expect(_) => (Output::Capture, Output::Capture),

@@ -1,0 +1,55 @@
+//! Whether the runs of a command share a layout.
+//!
+//! Runs in one layout are one observation of the space of layouts, however many they are. So a code cache is
+//! kept from the programs unless the user asks for a shared layout, and then the results say so.
+
+use gimbal_engine::Answer;
+use gimbal_results::Seed;
+
+use crate::environment::Variables;
+use crate::{Schedule, Subject};
+
+const CACHE: &str = "GIMBAL_CODE_CACHE";
+const REPLAY: &str = "GIMBAL_CODE_REPLAY";
+
+impl Subject {
+    /// The seed of a run for which `schedule` drew `drawn`.
+    pub(crate) fn seed(&self, schedule: Schedule, drawn: Seed) -> Seed {
+        if self.conditions.shares_layout { schedule.warm_up(&self.cell, 0) } else { drawn }
+    }
+
+    /// With a seed for each run, a cache would only add the writing of a file to every measurement.
+    fn withheld(&self) -> &'static [&'static str] {
+        if self.conditions.shares_layout { &[REPLAY] } else { &[CACHE, REPLAY] }
+    }
+
+    pub(crate) fn without_caches(&self, mut variables: Variables) -> Variables {
+        variables.retain(|name, _| !self.withheld().contains(&name.as_str()));
+        variables
+    }
+
+    /// What a reader of the results must know about the layout of a run that was given `seed`.
+    pub(crate) fn sharing_warnings(&self, seed: Seed, answer: &Answer) -> Vec<String> {
+        let is_set = |name: &str| {
+            let value = self.command.variables.get(name).or(self.conditions.inherited.get(name));
+            value.is_some_and(|value| !value.is_empty())
+        };
+        let withheld = |name| is_set(name) && self.withheld().contains(&name);
+        let took_another =
+            answer.runtime.as_ref().is_some_and(|stats| stats.cache_hits > 0 && stats.seed != seed);
+        let warnings = [
+            (
+                self.conditions.shares_layout || took_another,
+                "its runs share one layout, so they are not independent observations, and a verdict holds for \
+                 that layout alone",
+            ),
+            (
+                withheld(CACHE),
+                "GIMBAL_CODE_CACHE was not passed on, so that each run has its own layout; `--share-layout`, or \
+                 `share_layout` in an experiment, passes it",
+            ),
+            (withheld(REPLAY), "GIMBAL_CODE_REPLAY was not passed on, as Gimbal chooses the seeds"),
+        ];
+        warnings.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text.to_owned()).collect()
+    }
+}
