@@ -18,6 +18,8 @@ static void write_stats_fields(struct writer *file) {
   write_number(file, ", \"live_samples\": ", live_samples, 10);
   write_number(file, ", \"runtime_us\": ", pace.runtime_microseconds, 10);
   write_number(file, ", \"build_us\": ", build_microseconds, 10);
+  write_number(file, ", \"libraries\": ", libraries_loaded, 10);
+  write_text(file, executable->table ? "" : ", \"plain_host\": true");
   write_text(file, ", \"randomized\": [");
   for (unsigned i = 0; i < REGION_COUNT; i++) {
     if (!(randomized_regions & 1u << i)) continue;

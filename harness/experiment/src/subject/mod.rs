@@ -175,9 +175,24 @@ impl Subject {
 
     /// Records the files that its arguments name, so that resuming after an edit to one is noticed.
     /// That only warns, since such a file may be the program's output.
+    /// Its stabilized libraries are recorded likewise.
     pub(crate) fn record_argument_files(&self, provenance: &mut Provenance) {
+        let (program, directory) = (&self.executable.path, self.conditions.directory.as_deref());
+        let variable = |name: &str| {
+            self.command.variables.get(name).or(self.conditions.inherited.get(name)).map(Into::into)
+        };
+        let libraries =
+            Program::open(program).map(|file| file.stabilized_libraries(program, variable, directory));
+        for (_, path, _) in libraries.unwrap_or_default() {
+            let (name, Cell { benchmark, treatment, .. }) =
+                (path.file_name().unwrap_or_default().display(), &self.cell);
+            let entry = |sha256| {
+                (format!("the library {name} of {benchmark}/{treatment}"), format!("SHA-256 {sha256:.16}"))
+            };
+            provenance.tools.extend(digest::of_file(&path).map(entry));
+        }
         for name in &self.command.args {
-            let path = self.conditions.directory.as_deref().unwrap_or(Path::new("")).join(name);
+            let path = directory.unwrap_or(Path::new("")).join(name);
             if path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_HASHED_ARGUMENT)
                 && let Ok(sha256) = digest::of_file(&path)
             {
