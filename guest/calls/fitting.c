@@ -13,6 +13,13 @@
 #define NOINLINE __attribute__((noinline))
 enum { SUPPLIED = 128 << 10, LEVELS = 40 };
 
+// Clang makes no tail calls on 32-bit PowerPC.
+#if defined(__clang__) && __SIZEOF_POINTER__ == 4
+enum { TAIL_CALLS = 1000 };
+#else
+enum { TAIL_CALLS = 1500000 };
+#endif
+
 static volatile uintptr_t sink;
 static int (*volatile again)(int);
 static jmp_buf out;
@@ -63,7 +70,7 @@ static void run_thread(void *stack, size_t size, long levels) {
 }
 
 NOINLINE static void use_local_stacks(void) {
-  _Alignas(4096) char coroutine_stack[SUPPLIED], signal_stack[SUPPLIED], thread_stack[2 * SUPPLIED];
+  _Alignas(16) char coroutine_stack[SUPPLIED], signal_stack[SUPPLIED], thread_stack[2 * SUPPLIED];
   sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = SUPPLIED}, NULL);
   sigaction(SIGUSR1, &(struct sigaction){.sa_handler = in_handler, .sa_flags = SA_ONSTACK}, NULL);
   raise(SIGUSR1);
@@ -89,7 +96,7 @@ int main(void) {
   touch(descend((size - (SUPPLIED >> 1)) / frame, 0));
   run_thread(NULL, SUPPLIED, (SUPPLIED - (12 << 10)) / frame);
 
-  printf("tail calls %d\n", ping(1500000));
+  printf("tail calls %d\n", ping(TAIL_CALLS));
   again = leap;
   for (volatile int i = 0; i < 100000; i++)
     if (!setjmp(out)) leap(5);

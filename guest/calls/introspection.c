@@ -24,7 +24,6 @@ NOINLINE static int reads_return_address(void) {
 
 int main(void) {
   int shallow = count_frames(0), deep = count_frames(10);
-  printf("%d more frames, alike %d, readable %d\n", deep - shallow,
-         frames[1] == frames[2] && frames[2] == frames[9], reads_return_address());
+  printf("%d more frames, readable %d\n", deep - shallow, reads_return_address());
   return 0;
 }

@@ -74,6 +74,8 @@ fn assembling(words: &[OsString], assembly: &Path) -> Words {
     const JOINED: [&str; 4] =
         ["-dwarf-version=", "--compress-debug-sections", "-mrelax-relocations", "-mnoexecstack"];
     let mut job = vec![words[0].clone(), "-cc1as".into(), "-filetype".into(), "obj".into(), assembly.into()];
+    // The compiler has already given the warnings that concern the user.
+    job.push("-massembler-no-warn".into());
     job.extend(
         words.windows(2).filter(|pair| WITH_VALUE.iter().any(|option| pair[0] == *option)).flatten().cloned(),
     );
@@ -141,6 +143,9 @@ impl<'a> Pipeline<'a> {
         let output = command.args(&words[1..]).stdin(Stdio::inherit()).stdout(Stdio::inherit()).output();
         let output = output.map_err(Error::file(words[0].as_ref()))?;
         self.errors.extend(output.stderr);
+        if output.status.code().is_none() {
+            self.errors.extend(format!("{} ended with {}\n", words[0].display(), output.status).bytes());
+        }
         Ok(output.status)
     }
 

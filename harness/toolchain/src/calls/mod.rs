@@ -7,6 +7,7 @@
 
 pub(crate) mod clang;
 pub(crate) mod gcc;
+pub(crate) mod label;
 mod listing;
 mod modes;
 mod powerpc;
@@ -68,7 +69,9 @@ impl Job {
     /// Treats the assembly in `from`, and writes it to `to`, which may be `-`.
     fn rewrite(self, signatures: &Signatures, from: &Path, to: &Path) -> Result<(), Error> {
         use std::io::Write;
-        let text = listing::rewrite(&read_text(from)?, signatures, self);
+        let assembly = read_text(from)?;
+        let label = label::directives(self.modes, assembly.contains(".section\t.gnu.lto_"));
+        let text = listing::rewrite(&assembly, signatures, self) + &label;
         let bytes: Vec<u8> = text.chars().map(|character| character as u8).collect();
         let written = match to == Path::new("-") {
             true => std::io::stdout().write_all(&bytes),

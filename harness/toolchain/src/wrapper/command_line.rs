@@ -117,6 +117,13 @@ impl CommandLine {
         self.arguments.iter().filter(|argument| !argument.is_input()).map(|argument| argument.text.as_str())
     }
 
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.arguments
+            .iter()
+            .filter(|argument| argument.is_input())
+            .map(|argument| Path::new(&argument.words[0]))
+    }
+
     pub fn has_any(&self, options: &[&str]) -> bool {
         self.options().any(|option| options.contains(&option))
     }

@@ -40,8 +40,8 @@ pub struct Finished {
 impl Compiler {
     /// Does what the compiler would with `arguments`, but makes any executable or shared library a stabilized one.
     pub fn run(&self, arguments: &[OsString]) -> Result<Finished, Error> {
-        let line = CommandLine::parse(self.flags().iter().chain(arguments))?;
-        treating::check(&line)?;
+        let mut line = CommandLine::parse(self.flags().iter().chain(arguments))?;
+        treating::prepare(&mut line)?;
         let added = match line.step() {
             _ if line.is_plain() => Vec::new(),
             Step::Query => Vec::new(),

@@ -7,7 +7,7 @@ use std::process::Output;
 use super::command_line::{CommandLine, Step};
 use super::{Compiler, Finished};
 use crate::Error;
-use crate::calls::{Modes, Treated, Treatment, clang, gcc, record};
+use crate::calls::{Modes, Treated, Treatment, clang, gcc, label, record};
 
 /// How a command that makes treated code is run.
 pub enum Route {
@@ -30,14 +30,24 @@ fn refusal(modes: Modes, cause: &str, why: &str) -> Error {
     ))
 }
 
-/// Refuses what the hooks would break.
-pub fn check(line: &CommandLine) -> Result<(), Error> {
+/// Takes up what a link's objects were compiled for, and refuses what the hooks would break.
+pub fn prepare(line: &mut CommandLine) -> Result<(), Error> {
+    if matches!(line.step(), Step::LinkObject | Step::LinkLibrary | Step::LinkExecutable) && !line.is_plain()
+    {
+        // Finished code needs nothing more from the link, unless that is a library's.
+        let only_lto = line.step() != Step::LinkLibrary;
+        line.modes = line.inputs().fold(line.modes, |modes, input| label::adopt(modes, input, only_lto));
+    }
     let modes = line.modes;
     if !modes.any() {
         return Ok(());
     }
     if line.step() == Step::LinkLibrary {
-        return Err(refusal(modes, "-shared", "the pads and cookies belong to an executable"));
+        return Err(Error::Refused(format!(
+            "cannot link a shared library with {}, or from objects that were compiled with it: the pads and cookies \
+             belong to an executable. Build the library without it, or link its objects into the program.",
+            modes.flags().join(" ")
+        )));
     }
     let aligns_further = |option: &&str| {
         let above = |name: &str, most: u32| {
@@ -82,6 +92,10 @@ pub fn route(compiler: &Compiler, arguments: &[OsString], line: &CommandLine) ->
     }
     // ThinLTO would make many modules inside the linker.
     arguments.iter_mut().filter(|word| *word == "-flto=thin").for_each(|word| *word = "-flto=full".into());
+    if line.step() == Step::Compile && line.options().any(|option| option.starts_with("-flto")) {
+        let note = ["-Xclang", "-record-command-line", "-Xclang", &label::text(line.modes, true)];
+        arguments.extend(note.map(OsString::from));
+    }
     let driver = || {
         let mut command = compiler.command();
         command.args(line.target_options());
