@@ -1,12 +1,15 @@
 //! `gimbal inspect`.
 
+mod calls;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use gimbal_toolchain::{Inventory, Item, Program, Target};
+use gimbal_toolchain::{Inventory, Item, Program, Target, Treated};
 use serde::Serialize;
 
+use self::calls::Coverage;
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::JsonFlag;
 
@@ -34,6 +37,9 @@ struct Inspection<'a> {
     /// How many layouts of the code a run can go through.
     layouts: u64,
     own_allocator: bool,
+    /// The per-call treatments, if any function was compiled with them.
+    frames: Option<Coverage<'a>>,
+    returns: Option<Coverage<'a>>,
     /// Their code and data stay put.
     libraries: &'a [String],
 }
@@ -97,12 +103,12 @@ pub fn run(args: Args) -> Outcome {
             args.program.display()
         )));
     };
-    let inspection = inspect(&program, inventory);
+    let inspection = inspect(&program, inventory, &Treated::read(&args.program)?);
     args.json.emit(&describe(&inspection, &args), &inspection, &[])?;
     Ok(Status::Success)
 }
 
-fn inspect<'a>(program: &'a Program, inventory: &'a Inventory) -> Inspection<'a> {
+fn inspect<'a>(program: &'a Program, inventory: &'a Inventory, records: &[Treated]) -> Inspection<'a> {
     let is_allocator = |library: &String| ALLOCATORS.iter().any(|name| library.starts_with(name));
     Inspection {
         target: program.target,
@@ -110,6 +116,8 @@ fn inspect<'a>(program: &'a Program, inventory: &'a Inventory) -> Inspection<'a>
         globals: Group::new(&inventory.globals),
         layouts: inventory.generations,
         own_allocator: inventory.own_allocator || program.libraries.iter().any(is_allocator),
+        frames: Coverage::of_frames(&inventory.functions, records),
+        returns: Coverage::of_returns(&inventory.functions, records),
         libraries: &program.libraries,
     }
 }
@@ -127,6 +135,18 @@ fn describe(inspection: &Inspection, args: &Args) -> String {
         inspection.globals.summary(),
         inspection.libraries.join(", "),
     );
+    let treatments = [
+        ("Frames", "--gimbal-stack=frames", &inspection.frames),
+        ("Returns", "--gimbal-returns", &inspection.returns),
+    ];
+    let treatments =
+        treatments.iter().filter_map(|(title, flag, coverage)| Some((title, flag, coverage.as_ref()?)));
+    for (title, _, coverage) in treatments.clone() {
+        let _ = writeln!(text, "  {title:<10} {}", coverage.summary());
+    }
+    for (_, flag, coverage) in treatments {
+        coverage.describe(&mut text, flag, if args.all { usize::MAX } else { NAMES_SHOWN });
+    }
     inspection.functions.describe(&mut text, "Functions", args.all);
     inspection.globals.describe(&mut text, "Globals", args.all);
     text
