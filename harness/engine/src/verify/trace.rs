@@ -40,6 +40,15 @@ pub struct Touch {
     pub address: u64,
 }
 
+/// How far the stack pointer dropped where a frame was opened, the first time in an epoch.
+#[derive(Clone, Copy)]
+pub struct FrameDrop {
+    /// The process and the thread.
+    pub thread: (usize, u64),
+    pub instruction: u64,
+    pub bytes: u64,
+}
+
 /// One run. Addresses of code and of globals are those of the link; the others are as executed.
 #[derive(Default)]
 pub struct Trace {
@@ -51,6 +60,8 @@ pub struct Trace {
     pub stacks: Vec<Stack>,
     /// In the order in which they happened, process by process.
     pub touches: Vec<Touch>,
+    /// Each thread's are in order.
+    pub drops: Vec<FrameDrop>,
     pub allocators: BTreeSet<u64>,
     /// Accesses to the stack, the heap and globals, each by cache set.
     pub sets: Vec<u64>,
@@ -110,10 +121,19 @@ impl Trace {
                         if in_heap == 0 { (Memory::Image, link(address)) } else { (Memory::Heap, address) };
                     touches.insert(order, Touch { memory, instruction: link(instruction), address });
                 }
+                ("opening", &[thread, instruction, bytes]) => {
+                    self.drops.push(FrameDrop {
+                        thread: (process, thread),
+                        instruction: link(instruction),
+                        bytes,
+                    });
+                }
                 ("allocators", entries) => self.allocators.extend(entries.iter().copied().map(link)),
                 ("sets", counts) => self.sets.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count),
                 ("spent", &[is_spent]) => self.was_stopped |= is_spent != 0,
-                ("code" | "epoch" | "stack" | "touch" | "spent", _) => return Err(damaged(record.keyword)),
+                ("code" | "epoch" | "stack" | "touch" | "opening" | "spent", _) => {
+                    return Err(damaged(record.keyword));
+                }
                 _ => {}
             }
         }

@@ -19,11 +19,13 @@ pub use self::map::Map;
 use self::map::Owner;
 use self::scene::Heap;
 pub use self::scene::Scene;
-pub use self::sightings::{CACHE_SETS, Epoch, Memory, SetUse, Sightings, Stack, Touch, cache_set};
+pub use self::sightings::{CACHE_SETS, Epoch, Memory, Opening, SetUse, Sightings, Stack, Touch, cache_set};
 use crate::{Access, Block, Phase, Site};
 
 /// How far from where a thread entered the program an address counts as its stack, for the picture only.
 const STACK_REACH: u64 = 8 << 20;
+/// A frame that lies further below the last store was not opened by a pad.
+const LONGEST_DROP: u64 = 8192;
 /// A thread charges its instructions to the shared budget in steps of this many.
 const BUDGET_STEP: u64 = 1024;
 
@@ -47,6 +49,8 @@ struct Thread {
     allocation: Allocation,
     last_push: Option<u64>,
     stack: Option<u64>,
+    /// The last address at which one of the program's functions stored.
+    last_store: u64,
 }
 
 /// Follows one guest thread at a time.
@@ -60,6 +64,9 @@ pub struct Observer {
     ran: Vec<&'static Block>,
     /// By site: a bit for each kind of memory that it has touched.
     touched: Vec<u8>,
+    /// By block: the last epoch in which it opened a frame. Epochs count from 1.
+    opened: Vec<u32>,
+    epoch: u32,
     instructions: u64,
     uncharged: u64,
     seen: Sightings,
@@ -75,6 +82,8 @@ impl Observer {
             blocks: Vec::new(),
             ran: Vec::new(),
             touched: Vec::new(),
+            opened: Vec::new(),
+            epoch: 1,
             instructions: 0,
             uncharged: 0,
             seen: Sightings::default(),
@@ -148,7 +157,13 @@ impl Observer {
     /// An instruction of the block last entered accessed data.
     #[inline]
     pub fn access(&mut self, site: Site, Access { address, is_store, .. }: Access) {
-        let Some((_, facts)) = self.thread.last.filter(|_| !self.thread.in_runtime_work) else { return };
+        let Some((block, facts)) = self.thread.last.filter(|_| !self.thread.in_runtime_work) else { return };
+        if is_store && facts.owner == Owner::Function {
+            let bytes = mem::replace(&mut self.thread.last_store, address).wrapping_sub(address);
+            if facts.push == Some(site) && bytes <= LONGEST_DROP {
+                self.open_frame(block, site, bytes);
+            }
+        }
         let Some(stack) = self.thread.stack else {
             if is_store && facts.push == Some(site) {
                 self.thread.last_push = Some(address);
@@ -166,6 +181,16 @@ impl Observer {
             self.touch(site, Memory::Heap, address);
         } else if address <= stack + 16 && stack.saturating_sub(address) < STACK_REACH {
             self.seen.sets.stack[cache_set(address)] += 1;
+        }
+    }
+
+    fn open_frame(&mut self, block: &Block, site: Site, bytes: u64) {
+        let index = block.index as usize;
+        if index >= self.opened.len() {
+            self.opened.resize(index + 1, 0);
+        }
+        if mem::replace(&mut self.opened[index], self.epoch) != self.epoch {
+            self.seen.openings.push(Opening { site, thread: self.thread.number.unwrap_or(0), bytes });
         }
     }
 
@@ -202,6 +227,7 @@ impl Observer {
     }
 
     fn end_epoch(&mut self, ended_by_tick: bool) {
+        self.epoch += 1;
         let count = |block: &'static Block| (block, mem::take(&mut self.blocks[block.index as usize].1));
         self.seen.epochs.push(Epoch {
             thread: self.thread.number.unwrap_or(0),

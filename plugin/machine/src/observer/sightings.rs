@@ -45,6 +45,17 @@ pub struct Stack {
     pub through_runtime: bool,
 }
 
+/// How far below the store before it an instruction opened a frame, the first time that it did in an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Opening {
+    /// The call, or on PowerPC the store that updates the stack pointer.
+    pub site: Site,
+    /// The thread's number.
+    pub thread: u32,
+    /// The distance.
+    pub bytes: u64,
+}
+
 /// What one thread ran between two ticks.
 #[derive(Debug)]
 pub struct Epoch {
@@ -82,6 +93,8 @@ pub struct Sightings {
     pub epochs: Vec<Epoch>,
     /// Each thread's stack.
     pub stacks: Vec<Stack>,
+    /// The frames that the program's functions opened, in order.
+    pub openings: Vec<Opening>,
     /// First accesses.
     pub touches: Vec<Touch>,
     /// Those of [`super::Map::allocators`] that were called.

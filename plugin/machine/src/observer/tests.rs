@@ -75,6 +75,22 @@ fn the_heap_is_what_an_allocator_mapped_and_nobody_mapped_again() {
 }
 
 #[test]
+fn a_frame_is_noted_once_an_epoch_by_its_distance_from_the_last_store() {
+    let mut guest = Guest::new(u64::MAX);
+    guest.reach_main();
+    for pad in [0x100, 0x200, 0x300] {
+        guest.run(MAIN + 32, Exit::FallThrough, &[0x90_0000]);
+        guest.run(MAIN + 37, Exit::Call, &[0x90_0000 - pad]);
+        if pad == 0x200 {
+            guest.1.set_phase(Phase::Runtime);
+            guest.1.set_phase(Phase::Program);
+        }
+    }
+    let drops: Vec<_> = guest.1.take().openings.iter().map(|opening| opening.bytes).collect();
+    assert_eq!(drops, [0x100, 0x300]);
+}
+
+#[test]
 fn the_budget_ends_an_endless_loop() {
     let mut guest = Guest::new(4 * BUDGET_STEP);
     assert!((0..8 * BUDGET_STEP).all(|_| !guest.run(LIBRARY, Exit::Jump, &[])), "the loader is free");
