@@ -22,6 +22,7 @@ pub struct Settings {
     words: Vec<u64>,
     isa: Isa,
     budget: u64,
+    has_libraries: bool,
     scene: OnceCell<Arc<Scene>>,
 }
 
@@ -32,7 +33,8 @@ impl Consumer for Layout {
         let words = options.numbers("map")?;
         Map::from_words(&words, 0).ok_or("the argument `map` is not valid")?;
         let (isa, budget) = (Guest::named(options.text("target")?)?.isa, options.number("budget")?);
-        Ok(Settings { words, isa, budget, scene: OnceCell::new() })
+        let has_libraries = options.number("libraries").is_ok_and(|count| count > 0);
+        Ok(Settings { words, isa, budget, has_libraries, scene: OnceCell::new() })
     }
 
     fn new(settings: &Settings, code_start: u64) -> Self {
@@ -40,7 +42,7 @@ impl Consumer for Layout {
             let map = Map::from_words(&settings.words, code_start).unwrap_or_default();
             Arc::new(Scene::new(map, settings.isa, settings.budget))
         });
-        Self(Observer::new(Arc::clone(scene)))
+        Self(Observer::new(Arc::clone(scene)).counting_libraries(settings.has_libraries))
     }
 
     /// Only the process's very first block is translated before there is a scene. It is never a copy.
@@ -83,7 +85,8 @@ impl Consumer for Layout {
 }
 
 /// Adds `epoch <thread> <instructions> <ended by a tick> (<block> <executions>)…` and
-/// `code <block> <address> <instructions> <can fall through> <length> <bytes, eight to a number>…`.
+/// `code <block> <address> <instructions> <can fall through> <length> <bytes, eight to a number>…`,
+/// each followed by `from <origin> <address>`.
 fn report_code(seen: &Sightings, scene: &Scene, report: &mut String) {
     let mut blocks = BTreeMap::new();
     for epoch in &seen.epochs {
@@ -107,6 +110,7 @@ fn report_code(seen: &Sightings, scene: &Scene, report: &mut String) {
         ];
         let pack = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
         line(report, "code", head.into_iter().chain(bytes.chunks(8).map(pack)));
+        line(report, "from", [block.origin.into(), block.start]);
     }
 }
 

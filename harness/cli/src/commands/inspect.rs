@@ -4,7 +4,7 @@ mod calls;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gimbal_toolchain::{Inventory, Item, Program, Target, Treated};
 use serde::Serialize;
@@ -20,7 +20,7 @@ const NAMES_SHOWN: usize = 8;
 /// List what a stabilized program moves, and what stays put and why
 #[derive(clap::Args)]
 pub struct Args {
-    /// A program that `gimbal cc` or `gimbal c++` linked
+    /// A program or shared library that `gimbal cc` or `gimbal c++` linked
     program: PathBuf,
     /// Name every function and global, not just the first few
     #[arg(long)]
@@ -40,8 +40,28 @@ struct Inspection<'a> {
     /// The per-call treatments, if any function was compiled with them.
     frames: Option<Coverage<'a>>,
     returns: Option<Coverage<'a>>,
-    /// Their code and data stay put.
+    /// All that it names. Those that are not stabilized stay put.
     libraries: &'a [String],
+    kind: Kind,
+    /// Those that load along with it, at any depth.
+    stabilized_libraries: Vec<Library<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Program,
+    Library,
+    /// Only its libraries are stabilized.
+    Plain,
+}
+
+#[derive(Serialize)]
+struct Library<'a> {
+    name: &'a str,
+    path: String,
+    functions: Group<'a>,
+    layouts: u64,
 }
 
 #[derive(Serialize)]
@@ -96,20 +116,35 @@ impl<'a> Group<'a> {
 /// Prints the program's inventory.
 pub fn run(args: Args) -> Outcome {
     let program = Program::open(&args.program)?;
-    let Some(inventory) = &program.inventory else {
+    let libraries = program.stabilized_libraries(&args.program, |name| std::env::var_os(name), None);
+    if program.inventory.is_none() && libraries.is_empty() {
         return Err(Failure::input(format!(
-            "{} is not stabilized: nothing in it moves. Link it with `gimbal cc` or `gimbal c++` (a shared \
-             library's code stays put either way).",
+            "{} is not stabilized: nothing in it moves. Link it with `gimbal cc` or `gimbal c++`. A library \
+             that it loads with dlopen is inspected by its own name.",
             args.program.display()
         )));
-    };
-    let inspection = inspect(&program, inventory, &Treated::read(&args.program)?);
+    }
+    let records = Treated::read(&args.program)?;
+    let nothing = Inventory::default();
+    let inspection = inspect(&program, program.inventory.as_ref().unwrap_or(&nothing), &libraries, &records);
     args.json.emit(&describe(&inspection, &args), &inspection, &[])?;
     Ok(Status::Success)
 }
 
-fn inspect<'a>(program: &'a Program, inventory: &'a Inventory, records: &[Treated]) -> Inspection<'a> {
+fn inspect<'a>(
+    program: &'a Program,
+    inventory: &'a Inventory,
+    libraries: &'a [(String, PathBuf, Inventory)],
+    records: &[Treated],
+) -> Inspection<'a> {
     let is_allocator = |library: &String| ALLOCATORS.iter().any(|name| library.starts_with(name));
+    let library = |(name, path, inventory): &'a (String, PathBuf, Inventory)| Library {
+        name,
+        path: path.display().to_string(),
+        functions: Group::new(&inventory.functions),
+        layouts: inventory.generations,
+    };
+    let own_kind = if inventory.library.is_some() { Kind::Library } else { Kind::Program };
     Inspection {
         target: program.target,
         functions: Group::new(&inventory.functions),
@@ -119,22 +154,27 @@ fn inspect<'a>(program: &'a Program, inventory: &'a Inventory, records: &[Treate
         frames: Coverage::of_frames(&inventory.functions, records),
         returns: Coverage::of_returns(&inventory.functions, records),
         libraries: &program.libraries,
+        kind: if program.inventory.is_some() { own_kind } else { Kind::Plain },
+        stabilized_libraries: libraries.iter().map(library).collect(),
     }
 }
 
-fn describe(inspection: &Inspection, args: &Args) -> String {
+fn heading(inspection: &Inspection, path: &Path) -> String {
+    let Inspection { target, functions, globals, layouts, .. } = inspection;
+    let (path, functions, globals) = (path.display(), functions.summary(), globals.summary());
+    let own = format!("  Functions  {functions}, in up to {layouts} layouts a run\n  Globals    {globals}\n");
     let heap =
         if inspection.own_allocator { "stays as it is: the program has its own malloc" } else { "moves" };
-    let mut text = format!(
-        "{}: stabilized for {}\n\n  Functions  {}, in up to {} layouts a run\n  Globals    {}\n  Heap       \
-         {heap}\n  Stack      moves\n  Libraries  stay put: {}\n",
-        args.program.display(),
-        inspection.target,
-        inspection.functions.summary(),
-        inspection.layouts,
-        inspection.globals.summary(),
-        inspection.libraries.join(", "),
-    );
+    match inspection.kind {
+        Kind::Program => {
+            format!("{path}: stabilized for {target}\n\n{own}  Heap       {heap}\n  Stack      moves\n")
+        }
+        Kind::Library => format!("{path}: a library, stabilized for {target}\n\n{own}"),
+        Kind::Plain => format!("{path}: not stabilized itself; only the code of these libraries moves\n\n"),
+    }
+}
+
+fn describe_treatments(inspection: &Inspection, text: &mut String, all: bool) {
     let treatments = [
         ("Frames", "--gimbal-stack=frames", &inspection.frames),
         ("Returns", "--gimbal-returns", &inspection.returns),
@@ -145,9 +185,25 @@ fn describe(inspection: &Inspection, args: &Args) -> String {
         let _ = writeln!(text, "  {title:<10} {}", coverage.summary());
     }
     for (_, flag, coverage) in treatments {
-        coverage.describe(&mut text, flag, if args.all { usize::MAX } else { NAMES_SHOWN });
+        coverage.describe(text, flag, if all { usize::MAX } else { NAMES_SHOWN });
     }
+}
+
+fn describe(inspection: &Inspection, args: &Args) -> String {
+    let mut text = heading(inspection, &args.program);
+    let moving = &inspection.stabilized_libraries;
+    for Library { path, functions, layouts, .. } in moving {
+        let _ =
+            writeln!(text, "  Library    {path}: {}, in up to {layouts} layouts a run", functions.summary());
+    }
+    let staying =
+        inspection.libraries.iter().filter(|&name| moving.iter().all(|library| library.name != name));
+    let _ = writeln!(text, "  Libraries  stay put: {}", staying.cloned().collect::<Vec<_>>().join(", "));
+    describe_treatments(inspection, &mut text, args.all);
     inspection.functions.describe(&mut text, "Functions", args.all);
     inspection.globals.describe(&mut text, "Globals", args.all);
+    for library in moving {
+        library.functions.describe(&mut text, &format!("Functions of {}", library.name), args.all);
+    }
     text
 }

@@ -69,6 +69,7 @@ pub struct Observer {
     epoch: u32,
     instructions: u64,
     uncharged: u64,
+    counts_libraries: bool,
     seen: Sightings,
 }
 
@@ -86,8 +87,14 @@ impl Observer {
             epoch: 1,
             instructions: 0,
             uncharged: 0,
+            counts_libraries: false,
             seen: Sightings::default(),
         }
+    }
+
+    /// Makes its epochs hold the blocks of libraries too.
+    pub fn counting_libraries(self, counts_libraries: bool) -> Self {
+        Self { counts_libraries, ..self }
     }
 
     /// `block` is about to run. Returns whether the process has used up its budget.
@@ -105,7 +112,7 @@ impl Observer {
         if self.thread.stack.is_none() {
             self.look_for_stack(last.map(|(_, facts)| facts.owner), block, facts);
         }
-        if facts.owner.is_program() {
+        if facts.owner.is_program() || (self.counts_libraries && facts.owner == Owner::Library) {
             let count = &mut self.blocks[block.index as usize].1;
             if *count == 0 {
                 self.ran.push(block);
