@@ -66,6 +66,8 @@ pub struct Alias {
 pub(crate) struct StoreBuffer {
     now: u64,
     window: u64,
+    /// Kept apart from `window`, which a load then need not hold in a register.
+    is_off: bool,
     /// By word of a page.
     words: [Word; WORDS],
     /// By word, while contested: the last store's address, and when those of other pages will have left.
@@ -113,6 +115,7 @@ impl StoreBuffer {
         Self {
             now: LOG_LENGTH as u64 * STEP,
             window: window * STEP,
+            is_off: window == 0,
             words: [Word::default(); WORDS],
             contest: [(0, 0); WORDS],
             log: [Logged::default(); LOG_LENGTH],
@@ -125,7 +128,7 @@ impl StoreBuffer {
     /// Whether the machine has no aliasing, so that only the clock need run.
     #[inline(always)]
     pub fn is_off(&self) -> bool {
-        self.window == 0
+        self.is_off
     }
 
     /// Starts the next access. Its time serves the data cache too, which saves a second counter.

@@ -1,6 +1,7 @@
 //! Guest code, described once when the emulator translates it.
 
 use std::collections::HashMap;
+use std::slice::IterMut;
 
 use crate::decode::Exit;
 
@@ -68,7 +69,12 @@ pub struct Code {
     blocks: Vec<&'static Block>,
     known: HashMap<(u64, u32, Exit, &'static [u8]), &'static Block>,
     sites: u32,
+    /// Room for the next blocks. They lie together because the host reads one each time that it runs.
+    spare: IterMut<'static, Option<Block>>,
 }
+
+/// How many blocks are allocated at a time.
+const BATCH: usize = 512;
 
 impl Code {
     /// The block that starts at `start` and has instructions of these `sizes`, at least one.
@@ -77,7 +83,13 @@ impl Code {
         if let Some(block) = known.get(&(start, origin, exit, sizes)) {
             return block;
         }
-        let block = Box::leak(Box::new(Block {
+        let room = loop {
+            match self.spare.next() {
+                Some(room) => break room,
+                None => self.spare = Vec::from_iter((0..BATCH).map(|_| None)).leak().iter_mut(),
+            }
+        };
+        let block = room.insert(Block {
             start,
             end: start + sizes.iter().map(|&size| u64::from(size)).sum::<u64>(),
             index: self.blocks.len() as u32,
@@ -85,7 +97,7 @@ impl Code {
             sizes: sizes.into(),
             origin,
             first_site: Site(self.sites),
-        }));
+        });
         self.sites += sizes.len() as u32;
         self.blocks.push(block);
         self.known.insert((start, origin, exit, &block.sizes), block);

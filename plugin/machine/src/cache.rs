@@ -36,6 +36,8 @@ pub(crate) struct Geometry {
     /// A unit without this many low bits picks its set.
     set_shift: u32,
     sets: u64,
+    /// The bits of a unit that are its set's number, if it is that simple; otherwise 0.
+    set_mask: u64,
     pub ways: usize,
     pub policy: Policy,
     random: u64,
@@ -44,7 +46,9 @@ pub(crate) struct Geometry {
 impl Geometry {
     fn new(entries: u64, ways: u64, unit: u64, policy: Policy) -> Self {
         let random = 0x9e37_79b9_7f4a_7c15;
-        Self { shift: unit.ilog2(), set_shift: 0, sets: entries / ways, ways: ways as usize, policy, random }
+        let sets = entries / ways;
+        let set_mask = if sets.is_power_of_two() { sets - 1 } else { 0 };
+        Self { shift: unit.ilog2(), set_shift: 0, sets, set_mask, ways: ways as usize, policy, random }
     }
 
     pub fn cache(spec: &CacheSpec) -> Self {
@@ -57,18 +61,22 @@ impl Geometry {
 
     /// Holds single addresses. The set comes from the address in words, which suits PowerPC too.
     pub fn of_branches(entries: u64, ways: u64) -> Self {
-        Self { set_shift: 2, ..Self::new(entries, ways, 1, Policy::Lru) }
+        Self { set_shift: 2, set_mask: 0, ..Self::new(entries, ways, 1, Policy::Lru) }
     }
 
     pub fn entries(&self) -> usize {
         self.sets as usize * self.ways
     }
 
-    /// The first slot of `unit`'s set.
     #[inline(always)]
-    pub fn set_of(&self, unit: u64) -> usize {
+    pub fn set_number(&self, unit: u64) -> usize {
+        if self.set_mask == 0 { self.uneven_set_number(unit) } else { (unit & self.set_mask) as usize }
+    }
+
+    #[cold]
+    fn uneven_set_number(&self, unit: u64) -> usize {
         let (number, mask) = (unit >> self.set_shift, self.sets - 1);
-        (if self.sets & mask == 0 { number & mask } else { number % self.sets }) as usize * self.ways
+        (if self.sets & mask == 0 { number & mask } else { number % self.sets }) as usize
     }
 
     /// The way to replace, in a set whose ways were last used at these times. Of equals it is the first.
@@ -140,7 +148,21 @@ fn tree_of_eight(used: &[u64; 8]) -> usize {
 /// zero pages until the guest fills it.
 #[inline(always)]
 pub(crate) fn key(unit: u64) -> u64 {
-    !unit
+    unit.wrapping_add(1)
+}
+
+#[inline(always)]
+fn unit_of(key: u64) -> u64 {
+    key.wrapping_sub(1)
+}
+
+/// How many words fill one of the host's cache lines.
+pub(crate) const HOST_LINE: usize = 8;
+
+/// The first of `words` that starts one of the host's lines, so that a set straddles none. Asking the
+/// allocator for that alignment would make it write all the zeroes.
+pub(crate) fn first_aligned(words: &[u64]) -> usize {
+    (words.as_ptr().addr() / size_of::<u64>()).wrapping_neg() % HOST_LINE
 }
 
 const HINTS: usize = 4096;
@@ -148,21 +170,23 @@ const HINTS: usize = 4096;
 /// A place in an [`InnerTable`].
 pub(crate) type Slot = u16;
 
-/// A value for every [`Slot`], so that no index is checked.
-type BySlot<T> = Box<[T; MAX_INNER_ENTRIES as usize]>;
+const SLOTS: usize = MAX_INNER_ENTRIES as usize;
 
 /// A table that is consulted all the time.
 pub(crate) struct InnerTable {
     geometry: Geometry,
-    keys: BySlot<u64>,
-    used: BySlot<u64>,
+    /// The key of every [`Slot`], and then its time of use. So no index is checked.
+    words: Box<[u64; 2 * SLOTS]>,
+    first_slot: usize,
     /// By the low bits of a unit: where such a unit was last found. A wrong hint costs only time.
     hints: Box<[Slot; HINTS]>,
 }
 
 impl InnerTable {
     pub fn new(geometry: Geometry) -> Self {
-        Self { geometry, keys: filled(0), used: filled(0), hints: filled(0) }
+        let words = filled(0);
+        let first_slot = first_aligned(&words[..]).min(SLOTS - geometry.entries());
+        Self { geometry, words, first_slot, hints: filled(first_slot as Slot) }
     }
 
     /// The size of a line or page.
@@ -183,27 +207,27 @@ impl InnerTable {
         address | (self.unit_size() - 1)
     }
 
-    /// How many slots are in use.
+    /// A number above every slot in use.
     pub fn slots(&self) -> usize {
-        self.geometry.entries()
+        self.first_slot + self.geometry.entries()
     }
 
     /// The unit in `slot`.
     #[inline(always)]
     pub fn holds(&self, slot: Slot) -> u64 {
-        key(self.keys[usize::from(slot)])
+        unit_of(self.words[usize::from(slot)])
     }
 
     /// When `slot` was last used, as far as the table has been told.
     #[inline(always)]
     pub fn used(&self, slot: Slot) -> Clock {
-        Clock(self.used[usize::from(slot)])
+        Clock(self.words[SLOTS + usize::from(slot)])
     }
 
     /// Records the last use of `slot`.
     #[inline(always)]
     pub fn touch(&mut self, slot: Slot, time: Clock) {
-        self.used[usize::from(slot)] = time.0;
+        self.words[SLOTS + usize::from(slot)] = time.0;
     }
 
     /// Looks for `unit`. If it is absent, gives the slot to [`Self::fill`].
@@ -222,13 +246,13 @@ impl InnerTable {
     /// The slot of `unit`, if it is where [`Self::find`] last saw it.
     #[inline(always)]
     pub fn hinted(&self, unit: u64) -> Option<Slot> {
-        Some(self.hints[unit as usize % HINTS]).filter(|&slot| self.holds(slot) == unit)
+        Some(self.hints[unit as usize % HINTS]).filter(|&slot| self.words[usize::from(slot)] == key(unit))
     }
 
     /// Puts `unit` in `slot`.
     #[inline(always)]
     pub fn fill(&mut self, slot: Slot, unit: u64) {
-        self.keys[usize::from(slot)] = key(unit);
+        self.words[usize::from(slot)] = key(unit);
     }
 
     /// `WAYS` is 0 or the number of ways, which unrolls every loop.
@@ -238,14 +262,16 @@ impl InnerTable {
         unit: u64,
         untold: Option<impl Fn(Slot, u64) -> Clock>,
     ) -> Result<Slot, Slot> {
-        let (set, ways) = (self.geometry.set_of(unit), if WAYS == 0 { self.geometry.ways } else { WAYS });
-        let (keys, used) = (&self.keys[set..][..ways], &mut self.used[set..][..ways]);
+        let ways = if WAYS == 0 { self.geometry.ways } else { WAYS };
+        let set = self.first_slot + self.geometry.set_number(unit) * ways;
+        let (keys, used) = self.words.split_at_mut(SLOTS);
+        let (keys, used) = (&keys[set..][..ways], &mut used[set..][..ways]);
         let slot = |way: usize| (set + way) as Slot;
         let found = match (keys.iter().position(|&held| held == key(unit)), untold) {
             (Some(way), _) => Ok(way),
             (None, None) => Err(self.geometry.victim(used)),
             (None, Some(untold)) => {
-                Err(self.geometry.true_victim(used, |way| untold(slot(way), key(keys[way])).0))
+                Err(self.geometry.true_victim(used, |way| untold(slot(way), unit_of(keys[way])).0))
             }
         };
         let (Ok(way) | Err(way)) = found;

@@ -147,31 +147,25 @@ impl Fetch {
         }
     }
 
-    /// Whether the last block ends in a conditional direct branch, as most do.
+    /// [`Self::resolve`], if the block ends in a conditional direct branch, as most do.
     #[inline(always)]
-    pub fn ends_in_condition(&self) -> bool {
-        self.blocks.records.get(self.current).is_some_and(|last| last.exit == Exit::Conditional)
-    }
-
-    /// [`Self::resolve`], if [`Self::ends_in_condition`].
-    #[inline(always)]
-    pub fn resolve_condition(&mut self, target: u64) -> bool {
-        let last = &mut self.blocks.records[self.current];
+    pub fn resolve_condition(&mut self, block: usize, target: u64) -> Option<bool> {
+        let last = self.blocks.records.get_mut(block).filter(|last| last.exit == Exit::Conditional)?;
         // Without a branch, which the host could not predict: a zero is added too.
         let taken = target != last.end;
-        last.counts.branch_misses += self.predictor.direction(last.name, taken);
         last.left[usize::from(taken)] = self.now;
-        last.knows_target[usize::from(taken)]
+        last.counts.branch_misses += self.predictor.direction(last.name, taken);
+        Some(last.knows_target[usize::from(taken)])
     }
 
-    /// The last block led to `target`. Unless this says that all is done, [`Self::look_up_target`] must follow.
+    /// The block with this index led to `target`. Unless that settles it, [`Self::look_up_target`] must follow.
     #[inline(always)]
-    pub fn resolve(&mut self, target: u64) -> bool {
-        let Some(last) = self.blocks.records.get_mut(self.current) else { return true };
+    pub fn resolve(&mut self, block: usize, target: u64) -> bool {
+        let Some(last) = self.blocks.records.get_mut(block) else { return true };
         let (predictor, branch) = (&mut self.predictor, last.end);
         let wrong = match last.exit {
             Exit::FallThrough | Exit::Repeat => return true,
-            Exit::Conditional => return self.resolve_condition(target),
+            Exit::Conditional => return self.resolve_condition(block, target) == Some(true),
             Exit::Jump | Exit::Call => {
                 if last.exit == Exit::Call {
                     predictor.call(branch);
@@ -194,10 +188,10 @@ impl Fetch {
         true
     }
 
-    /// Takes the last block's direct branch through the target buffer.
-    pub fn look_up_target(&mut self, tally: &mut Tally) {
-        let Self { blocks: Blocks { records, .. }, targets, of_target, current, .. } = self;
-        let Record { end, last_site, .. } = records[*current];
+    /// Takes a block's direct branch through the target buffer.
+    pub fn look_up_target(&mut self, block: usize, tally: &mut Tally) {
+        let Self { blocks: Blocks { records, .. }, targets, of_target, .. } = self;
+        let Record { end, last_site, .. } = records[block];
         let found =
             targets.find(end, Some(|slot, _| of_target.last(slot, records, |record| record.left[TAKEN])));
         let slot = found.unwrap_or_else(|victim| {
@@ -206,27 +200,25 @@ impl Fetch {
             tally.at(last_site)[Counter::BtbMisses] += 1;
             victim
         });
-        of_target.add(slot, *current);
-        records[*current].knows_target[TAKEN] = true;
+        of_target.add(slot, block);
+        records[block].knows_target[TAKEN] = true;
     }
 
-    /// Fetches and counts `block` if it has its lines; otherwise nothing changes.
+    /// [`Self::run`], if `block` has its lines; otherwise nothing changes.
     #[inline(always)]
-    pub fn run_again(&mut self, block: &Block) -> bool {
+    pub fn run_again(&mut self, block: &Block) -> Option<usize> {
         let index = block.index as usize;
-        let Some(record) = self.blocks.records.get_mut(index).filter(|record| record.has_lines) else {
-            return false;
-        };
-        (self.current, self.now) = (index, self.now.plus(STEP));
+        let record = self.blocks.records.get_mut(index).filter(|record| record.has_lines)?;
+        self.now = self.now.plus(STEP);
         record.ran = self.now;
         record.counts.executions += 1;
-        true
+        Some(mem::replace(&mut self.current, index))
     }
 
-    /// Fetches and counts `block`.
-    pub fn run(&mut self, block: &'static Block, outer: &mut Outer, tally: &mut Tally) {
+    /// Fetches and counts `block`, and gives the index of the one before it.
+    pub fn run(&mut self, block: &'static Block, outer: &mut Outer, tally: &mut Tally) -> usize {
         let index = block.index as usize;
-        (self.current, self.now) = (index, self.now.plus(STEP));
+        self.now = self.now.plus(STEP);
         self.start_record(block).has_lines = true;
         let (mut address, mut time) = (block.start, self.now);
         while address < block.end {
@@ -244,6 +236,7 @@ impl Fetch {
         let record = &mut self.blocks.records[index];
         record.ran = self.now;
         record.counts.executions += 1;
+        mem::replace(&mut self.current, index)
     }
 
     /// The record of `block`, ready to count.

@@ -4,7 +4,7 @@
 use std::hint::select_unpredictable;
 use std::mem;
 
-use crate::cache::{Clock, Geometry, key};
+use crate::cache::{Clock, Geometry, HOST_LINE, first_aligned, key};
 use crate::spec::Policy;
 
 /// What a policy remembers to choose its victims.
@@ -20,6 +20,7 @@ enum History {
 pub(crate) struct OuterTable {
     geometry: Geometry,
     keys: Box<[u64]>,
+    first_slot: usize,
     history: History,
 }
 
@@ -46,19 +47,21 @@ fn way_of(keys: &[u64], unit: u64, otherwise: usize) -> usize {
 
 impl OuterTable {
     pub fn new(geometry: Geometry) -> Self {
-        let slots = || vec![0; geometry.entries()].into();
+        let slots = || vec![0; geometry.entries() + HOST_LINE].into_boxed_slice();
         let history = match (geometry.policy, geometry.ways) {
             (Policy::Lru, _) => History::InOrder,
             (Policy::Plru, 8) => History::Trees(vec![0; geometry.entries() / 8].into()),
             _ => History::Times(slots(), Clock::default()),
         };
-        Self { keys: slots(), history, geometry }
+        let keys = slots();
+        Self { first_slot: first_aligned(&keys), keys, history, geometry }
     }
 
     /// Reads both ends of the set of `address`, which makes the host fetch it.
     #[inline(always)]
     pub fn peek(&self, address: u64) -> u64 {
-        let set = self.geometry.set_of(address >> self.geometry.shift);
+        let set =
+            self.first_slot + self.geometry.set_number(address >> self.geometry.shift) * self.geometry.ways;
         self.keys[set] ^ self.keys[set + self.geometry.ways - 1]
     }
 
@@ -66,7 +69,8 @@ impl OuterTable {
     #[inline(always)]
     pub fn access(&mut self, address: u64) -> bool {
         let unit = address >> self.geometry.shift;
-        let (set, ways) = (self.geometry.set_of(unit), self.geometry.ways);
+        let (number, ways) = (self.geometry.set_number(unit), self.geometry.ways);
+        let set = self.first_slot + number * ways;
         let way = match &mut self.history {
             History::InOrder => {
                 let mut moving = key(unit);
@@ -76,7 +80,7 @@ impl OuterTable {
                 });
             }
             History::Trees(trees) => {
-                let tree = &mut trees[set / 8];
+                let tree = &mut trees[number];
                 let leaf = (0..3).fold(1, |node, _| 2 * node + usize::from(*tree >> node & 1));
                 let way = way_of(&self.keys[set..][..8], unit, leaf) % 8;
                 *tree = *tree & !PATHS[way].0 | PATHS[way].1;

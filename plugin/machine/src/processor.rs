@@ -3,6 +3,7 @@
 //! Both entry points are a few comparisons when everything hits, and leave for a function of its own when
 //! anything does not.
 
+use std::hint::black_box;
 use std::mem;
 
 use crate::aliasing::{Alias, StoreBuffer, WORD, second_word};
@@ -75,42 +76,41 @@ impl Core {
     /// `block` is about to run. Its address is also the outcome of the branch that ended the last one.
     #[inline(always)]
     pub fn enter(&mut self, block: &'static Block) {
-        if self.fetch.ends_in_condition() {
-            self.follow(block, Fetch::resolve_condition);
-        } else {
-            self.enter_otherwise(block);
+        match self.fetch.run_again(block) {
+            Some(previous) => self.leave(previous, block.start),
+            None => self.enter_slowly(block),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_slowly(&mut self, block: &'static Block) {
+        let previous = self.fetch.run(block, &mut self.outer, &mut self.tally);
+        self.leave_otherwise(previous, block.start);
+    }
+
+    /// The block `previous` has led to `target`.
+    #[inline(always)]
+    fn leave(&mut self, previous: usize, target: u64) {
+        match self.fetch.resolve_condition(previous, target) {
+            Some(true) => {}
+            Some(false) => self.look_up_target(previous),
+            None => self.leave_otherwise(previous, target),
         }
     }
 
     /// The rarer ways to leave a block, kept apart so that the usual one needs few registers.
     #[inline(never)]
-    fn enter_otherwise(&mut self, block: &'static Block) {
-        self.follow(block, Fetch::resolve);
-    }
-
-    #[inline(always)]
-    fn follow(&mut self, block: &'static Block, resolve: impl Fn(&mut Fetch, u64) -> bool) {
-        if resolve(&mut self.fetch, block.start) { self.run(block) } else { self.jump_slowly(block) }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn jump_slowly(&mut self, block: &'static Block) {
-        self.fetch.look_up_target(&mut self.tally);
-        self.run(block);
-    }
-
-    #[inline(always)]
-    fn run(&mut self, block: &'static Block) {
-        if !self.fetch.run_again(block) {
-            self.run_slowly(block);
+    fn leave_otherwise(&mut self, previous: usize, target: u64) {
+        if !self.fetch.resolve(previous, target) {
+            self.look_up_target(previous);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn run_slowly(&mut self, block: &'static Block) {
-        self.fetch.run(block, &mut self.outer, &mut self.tally);
+    fn look_up_target(&mut self, branch: usize) {
+        self.fetch.look_up_target(branch, &mut self.tally);
     }
 
     /// The instruction at `site`, in the block last entered, accessed data.
@@ -126,16 +126,10 @@ impl Core {
     #[inline(always)]
     pub fn access_and_tell(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
         if access.is_store {
-            self.store(access.size, access.address, site);
+            self.take_access(site, Access { is_store: true, ..access }, found);
         } else {
             self.take_access(site, access, found);
         }
-    }
-
-    /// Kept apart, so that a load runs straight through.
-    #[inline(never)]
-    fn store(&mut self, size: u32, address: u64, site: Site) {
-        self.take_access(site, Access { address, size, is_store: true }, |_| {});
     }
 
     #[inline(always)]
@@ -148,6 +142,9 @@ impl Core {
             self.check_aliasing(size, address, site, is_store, found);
         } else if !self.data.quick_hit(address, address, now) {
             self.access_slowly(size, address, site);
+        } else if is_store {
+            // Keeps the compiler from merging this end with a load's, which would cost every load a jump.
+            black_box(());
         }
     }
 
