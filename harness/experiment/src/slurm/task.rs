@@ -89,6 +89,7 @@ impl<'a> Task<'a> {
         let cells: Vec<_> = subjects.iter().map(|subject| &subject.cell).collect();
         let mut slots = self.schedule.round(&cells, assignment.round.number);
         slots.retain(|slot| assignment.subjects.contains(&slot.cell) && !self.failed.contains(&slot.cell));
+        slots.iter_mut().for_each(|slot| slot.seed = subjects[slot.cell].seed(self.schedule, slot.seed));
         let granted = env::var("SLURM_CPUS_PER_TASK").ok().and_then(|count| count.parse().ok());
         let jobs = granted.filter(|_| engine.engine.runs_in_parallel()).unwrap_or(NonZeroUsize::MIN);
         let work = |slot: Slot, stop: &Stop| {
