@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 
-use gimbal_toolchain::{Compiler, Language};
+use gimbal_toolchain::{Compiler, Language, compiler_stage};
 
 use crate::failure::{Outcome, Status};
 use crate::output;
@@ -19,7 +19,10 @@ pub struct Args {
 
 /// Stands in for the compiler, down to its exit status.
 pub fn run(language: Language, args: Args) -> Outcome {
-    let finished = Compiler::from_environment(language)?.run(&args.arguments)?;
+    let finished = match compiler_stage(&args.arguments) {
+        Some(stage) => stage?,
+        None => Compiler::from_environment(language)?.run(&args.arguments)?,
+    };
     output::pass_on_errors(&finished.diagnostics);
     finished.warnings.iter().for_each(output::warning);
     let status = finished.status.code().or(finished.status.signal().map(|signal| 128 + signal));
