@@ -137,6 +137,9 @@ pub struct RuntimeStats {
     pub randomized: Vec<String>,
     /// The heap layer in use.
     pub heap: String,
+    /// Whether the program itself is a plain one, so that only its stabilized libraries' code moved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plain_host: bool,
 }
 
 /// One process run: the statistical unit.

@@ -168,10 +168,20 @@ impl Warnings {
         let subject =
             if only_benchmark { format!("`{treatment}`") } else { format!("{benchmark}/{treatment}") };
         let reports: Vec<_> = series.runs.iter().filter_map(|run| run.runtime.as_deref()).collect();
+        let binary =
+            binaries.iter().find(|each| (&each.benchmark, &each.treatment) == (benchmark, treatment));
+        let preloaded = binary.map_or(&[][..], |binary| &binary.preloaded);
         if reports.is_empty() {
-            let binary =
-                binaries.iter().find(|each| (&each.benchmark, &each.treatment) == (benchmark, treatment));
-            return self.add_about(subject, unstabilized(binary.map_or(&[], |binary| &binary.preloaded)));
+            return self.add_about(subject, unstabilized(preloaded));
+        }
+        if reports.iter().any(|report| report.plain_host) {
+            let rest =
+                ["stack", "heap"].into_iter().filter(|region| preloaded.iter().all(|done| done != region));
+            let rest: String = rest.map(|region| format!(", {region}")).collect();
+            self.add_about(
+                &subject,
+                format!("only its libraries are stabilized, so the program's own code{rest} and globals stayed put"),
+            );
         }
         if reports.iter().any(|report| report.heap == "own") {
             self.add_about(&subject, "the program has its own malloc, so its heap was not randomized");
