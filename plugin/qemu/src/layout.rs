@@ -129,6 +129,12 @@ fn report_data(seen: &Sightings, code: &Code, report: &mut String) {
             );
         }
     }
+    // `opening <thread> <instruction> <bytes below the last store>`
+    for opening in &seen.openings {
+        if let Some((_, instruction)) = code.locate(opening.site) {
+            line(report, "opening", [opening.thread.into(), instruction, opening.bytes]);
+        }
+    }
     line(report, "allocators", seen.allocators.iter().copied());
     line(report, "sets", [seen.sets.stack, seen.sets.heap, seen.sets.globals].into_iter().flatten());
 }

@@ -10,6 +10,7 @@ mod code;
 mod copies;
 mod evidence;
 mod executable;
+mod frames;
 mod globals;
 mod heap;
 mod operands;
@@ -22,6 +23,7 @@ use std::fmt;
 
 use gimbal_machine::observer::CACHE_SETS;
 use gimbal_results::Seed;
+use gimbal_toolchain::Treated;
 use serde::Serialize;
 
 pub use self::code::{Execution, Unmoved};
@@ -142,11 +144,12 @@ pub fn verify(
         .map_err(|problem| Error::Refused(format!("{}: {problem}", runs::RANDOMIZE)))?;
     let guest = Guest::open(&request.program)?;
     let executable = Executable::read(&guest)?;
+    let treated = Treated::read(&guest.path)?;
     let runs = Runs::make(&guest, &executable, request, effort, stop, progress)?;
     let execution = Execution::of(&executable, &runs.seeded);
     let mut checks = vec![
         code::check(&executable, &runs.seeded, &execution),
-        stack::check(&executable, &runs.seeded),
+        stack::check(&executable, &treated, &runs.seeded),
         heap::check(&executable, &runs),
         globals::check(&executable, &runs),
     ];

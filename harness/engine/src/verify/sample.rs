@@ -7,7 +7,7 @@ use gimbal_machine::observer::{CACHE_SETS, Memory, Stack, cache_set};
 use super::copies::{Copies, Index, stretches};
 use super::executable::{Executable, item_in, unit_at};
 use super::operands::{Kind, jump_target, number, operands, visible_part};
-use super::trace::{Block, Touch, Trace};
+use super::trace::{Block, FrameDrop, Touch, Trace};
 use super::{Region, globals};
 
 /// The first accesses to one kind of memory.
@@ -53,6 +53,7 @@ pub struct Sample {
     pub globals: Accesses,
     pub heap: Accesses,
     pub stacks: Vec<Stack>,
+    pub drops: Vec<FrameDrop>,
     pub asked_for_alignment: bool,
     pub was_stopped: bool,
     /// By region, then by cache set.
@@ -79,7 +80,10 @@ impl Sample {
         trace.touches.iter().for_each(|touch| sample.note_touch(executable, touch));
         sample.count_places(executable, &trace);
         sample.count_epochs(executable, &trace);
-        Self { stacks: trace.stacks, ..sample }
+        let in_original = |drop: &FrameDrop| {
+            Some(FrameDrop { instruction: sample.original(executable, drop.instruction)?, ..*drop })
+        };
+        Self { drops: trace.drops.iter().filter_map(in_original).collect(), stacks: trace.stacks, ..sample }
     }
 
     /// Where the linker put the instruction that ran at `address`, if it is the program's and is known.

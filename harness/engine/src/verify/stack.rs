@@ -1,19 +1,19 @@
 //! Judges the stacks. The witness is each thread's stack pointer at the call of its first function.
 
 use gimbal_machine::observer::Stack;
-use gimbal_toolchain::Target;
+use gimbal_toolchain::{Target, Treated};
 
-use super::Region;
 use super::evidence::{Check, Series, Test};
 use super::executable::Executable;
 use super::sample::Sample;
+use super::{Region, frames};
 
 /// What all three ABIs ask of the stack pointer.
 const ALIGNMENT: u64 = 16;
 /// How many of a run's threads are tested.
 const MOST_THREADS: usize = 16;
 
-pub(super) fn check(executable: &Executable, samples: &[Sample]) -> Check {
+pub(super) fn check(executable: &Executable, treated: &[Treated], samples: &[Sample]) -> Check {
     let is_placed =
         |stack: &Stack| stack.thread == 0 || (stack.through_runtime && !executable.supplies_stacks);
     let stacks = || samples.iter().flat_map(|sample| &sample.stacks);
@@ -42,8 +42,10 @@ pub(super) fn check(executable: &Executable, samples: &[Sample]) -> Check {
         has_others.then(|| series("all threads", &is_placed)),
     ];
     let placed: Vec<_> = stacks().filter(|stack| is_placed(stack)).map(|stack| stack.address).collect();
-    let own = vec![alignment(executable.target, &placed)];
-    let mut check = Check::judge(Region::Stack, witnesses.into_iter().flatten(), own);
+    let frames = frames::gather(executable, treated, samples, ALIGNMENT);
+    let own = [alignment(executable.target, &placed)].into_iter().chain(frames.tests).collect();
+    let mut check = Check::judge(Region::Stack, witnesses.into_iter().flatten().chain(frames.series), own);
+    check.caveats.extend(frames.caveats);
     if !stacks().all(is_placed) {
         check.caveats.push(
             if executable.supplies_stacks {
