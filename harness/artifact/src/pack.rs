@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use gimbal_experiment::archive::{self, Entry};
 use gimbal_experiment::{Error, Inputs, digest};
 use gimbal_report::{Options, html};
+use gimbal_results::explanation::{self, Stored};
 use gimbal_results::{Cell, DataSet, Manifest, is_results_folder, read_folder};
 use serde::Serialize;
 
@@ -49,7 +50,8 @@ pub fn pack(folder: &Path, destination: &Path, title: &str, tool: ToolSource) ->
     if cannot_rerun.is_none() {
         inputs.unpack(folder, &root.join(EXPERIMENT))?;
     }
-    let claims = write_report(title, &data, &root.join(RESULTS))?;
+    let findings = Stored::read(folder).map_err(Error::Input)?;
+    let claims = write_report(title, &data, findings.as_ref(), &root.join(RESULTS))?;
     tool.iter().try_for_each(|(name, bytes)| put(&root.join("gimbal").join(name), bytes))?;
     let gimbal_version = env!("CARGO_PKG_VERSION").into();
     let description =
@@ -85,7 +87,7 @@ fn copy_results(folder: &Path, copy: &Path) -> Result<(Manifest, DataSet), Error
     if read_folder(folder)?.runs.is_empty() {
         return Err(refuse("has no finished runs to pack"));
     }
-    for name in ["manifest.json", "runs.jsonl", "failures.jsonl"]
+    for name in ["manifest.json", "runs.jsonl", "failures.jsonl", explanation::FILE]
         .into_iter()
         .filter(|name| folder.join(name).exists())
     {
@@ -110,8 +112,13 @@ fn obstacle(inputs: Option<&Inputs>) -> Option<String> {
     inputs.omitted.as_ref().map(|reason| format!("`gimbal run` could not keep the sources: {reason}"))
 }
 
-fn write_report(title: &str, data: &DataSet, folder: &Path) -> Result<Vec<Claim>, Error> {
-    let report = html::report(title, data, &Options::default(), None)
+fn write_report(
+    title: &str,
+    data: &DataSet,
+    findings: Option<&Stored>,
+    folder: &Path,
+) -> Result<Vec<Claim>, Error> {
+    let report = html::report(title, data, &Options::default(), findings)
         .map_err(|error| Error::Input(error.to_string()))?;
     put(&folder.join("index.html"), &report.html)?;
     for figure in &report.figures {

@@ -3,6 +3,7 @@ use serde_json::Value;
 use crate::project::{Project, WORK_C};
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/measuring/artifact-version-1.tar.gz");
+const FINDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sim/explanation-version-1.json");
 const COMMIT: &str = "git add .; git -c user.name=a -c user.email=a@b commit -qm a";
 /// Makes the checksums agree with edited files, as a forger would.
 const RESUM: &str = "(cd artifact; grep -v '^#' SHA256SUMS | cut -c67- | xargs -d '\\n' sha256sum >../sums; \
@@ -33,12 +34,15 @@ fn revisions_and_edits_are_reproduced_after_the_project_is_gone() {
          echo ignored >.gitignore; git init -q; {COMMIT}; echo 900000 >count
          gimbal run bench/e.toml --runs 3 --out ../results; cd ..; rm -rf own input"
     ));
+    project.run(&format!("cp '{FINDINGS}' results/explanation.json"));
     project.run("gimbal pack results --out a.tar.gz").says("work.c");
     project.run("cp -r results copy; umask 077; gimbal pack copy --out b.tar.gz && cmp a.tar.gz b.tar.gz");
     project.run("rm -r results copy; tar xf a.tar.gz && cd artifact && sha256sum --strict -c SHA256SUMS");
     project.run(
         "cd artifact; test -f gimbal/flake.lock && ls results/figures/*.svg && ! ls experiment/*/*/ignored",
     );
+    project.run(&format!("cmp '{FINDINGS}' artifact/results/explanation.json"));
+    assert!(project.read("artifact/results/index.html").contains("./convolution 40000 2"));
     project.run("cd artifact/gimbal; cargo metadata --no-deps --offline --locked --format-version 1");
     let appendix = project.read("artifact/APPENDIX.md");
     assert!(appendix.contains("`gimbal reproduce FILE --claim C1` | ") && !appendix.contains("not recorded"));
