@@ -170,15 +170,19 @@ static void open_cache(struct module *module, bool moves_globals) {
   build_microseconds += build_stopwatch() - started;
 }
 
-// Lays out apart all that the file being replaced does.
-static void inherit_set(const struct draft *draft) {
+// Lays out apart all that the file being replaced does. Returns whether the draft has anything to add to it.
+static bool inherit_set(const struct draft *draft) {
   struct frozen old;
   if (!(draft->header->key.options & CACHE_HOT_APART) ||
       !open_frozen(&old, draft->folder, draft->module, draft->header->key))
-    return;
-  for (uint32_t i = 0; i < set_words(old.header->function_count); i++)
+    return true;
+  bool adds = false;
+  for (uint32_t i = 0; i < set_words(old.header->function_count); i++) {
     draft->header->apart[i] |= old.header->apart[i];
+    adds |= draft->header->apart[i] != old.header->apart[i];
+  }
   close_frozen(&old);
+  return adds;
 }
 
 static bool freeze(struct cache *cache, const struct module *module) {

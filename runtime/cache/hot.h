@@ -54,8 +54,11 @@ static void refreeze(const struct module *module, int folder) {
   copy_bytes(draft.header->module_path, old->module_path, sizeof old->module_path);
   for (uint32_t i = 0; i < set_words(old->function_count); i++)
     draft.header->apart[i] = old->apart[i] | cache->seen[i];
-  inherit_set(&draft);
-  finish_draft(&draft);
+  // A process that ended earlier, such as a forked child, may have found the same.
+  if (inherit_set(&draft))
+    finish_draft(&draft);
+  else
+    abandon_draft(&draft);
 }
 
 // Runs as the module ends, while it is still mapped. The originals have been written over, so the new file is

@@ -80,8 +80,10 @@ static bool has_sound_header(const struct cache_header *header, size_t size, con
          has_sound_generations(header, module->table);
 }
 
+// The time goes back a second, so that it is not in the future.
 static void seal_file(int file, const struct cache_header *header, const struct statx *facts) {
-  struct kernel_time used_and_modified[] = {{0, UTIME_NOW}, {(long)facts->stx_mtime.tv_sec, seal_of(header)}};
+  struct kernel_time used_and_modified[] = {{0, UTIME_NOW},
+                                            {(long)facts->stx_mtime.tv_sec - 1, seal_of(header)}};
   SYSTEM_CALL(SYS_utimensat, file, NULL, used_and_modified, 0);
 }
 

@@ -106,19 +106,26 @@ static void start_draft(struct draft *draft, struct cache_key key, uint32_t gene
   header->generation_count = generation_count;
 }
 
+static void free_draft(struct draft *draft) {
+  unmap_memory(draft->header, index_offset(draft->header->function_count, 1));
+}
+
+static void abandon_draft(struct draft *draft) {
+  discard_temporary(draft->folder, draft->header->key, draft->file);
+  free_draft(draft);
+}
+
 // Writes the file and gives it its name, or else leaves nothing behind.
 static bool finish_draft(struct draft *draft) {
-  struct cache_key key = draft->header->key;
   char temporary[LONGEST_CACHE_NAME], name[LONGEST_CACHE_NAME];
-  name_file(temporary, key, temporary_suffix);
-  name_file(name, key, cache_suffix);
-  bool finished =
-      write_contents(draft) && SYSTEM_CALL(SYS_renameat, draft->folder, temporary, draft->folder, name) == 0;
-  unmap_memory(draft->header, index_offset(draft->header->function_count, 1));
-  if (!finished) {
-    discard_temporary(draft->folder, key, draft->file);
+  name_file(temporary, draft->header->key, temporary_suffix);
+  name_file(name, draft->header->key, cache_suffix);
+  if (!write_contents(draft) ||
+      SYSTEM_CALL(SYS_renameat, draft->folder, temporary, draft->folder, name) != 0) {
+    abandon_draft(draft);
     return warn_of_cache("the cache file could not be written; the disk may be full");
   }
+  free_draft(draft);
   unlock_temporary(draft->file);
   enforce_limit(draft->folder, name);
   SYSTEM_CALL(SYS_fsync, draft->folder);
