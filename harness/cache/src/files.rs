@@ -64,7 +64,8 @@ pub fn install(folder: &Path, header: &Header, bytes: &[u8], mode: u32) -> Resul
         file.write_all(&header.encode())?;
         file.write_all(&bytes[header.index_offset(0)..])?;
         file.set_modified(
-            UNIX_EPOCH + Duration::new(file.metadata()?.mtime().unsigned_abs(), header.seal()),
+            UNIX_EPOCH
+                + Duration::new(file.metadata()?.mtime().unsigned_abs().saturating_sub(1), header.seal()),
         )?;
         file.set_permissions(Permissions::from_mode(mode))?;
         file.sync_all()?;

@@ -138,3 +138,57 @@ pub fn rebuild(module: &Module, claimed: &Header) -> Option<Vec<u8>> {
     file[..header.index_offset(0)].copy_from_slice(&header.encode());
     (offset == file.len()).then_some(file)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// A stripped x86-64 program, and the file that its runtime wrote with `GIMBAL_SEED=7`,
+    /// `GIMBAL_CODE_CACHE_HOT=1` and room for five generations.
+    const MODULE: &[u8] = include_bytes!("../tests/version-1/program");
+    const FILE: &[u8] = include_bytes!("../tests/version-1/program.layouts");
+
+    fn module() -> Module {
+        Module::parse(MODULE.to_vec()).unwrap()
+    }
+
+    /// The end-to-end tests hold today's runtime to `rebuild`, so this holds it to version 1.
+    #[test]
+    fn the_sample_of_version_1_is_read_and_rebuilt() {
+        let header = Header::parse(FILE).unwrap();
+        assert_eq!((header.key.seed, header.generations.len(), header.page_size), (7, 5, 4096));
+        assert!(header.key.moves_globals() && header.functions_apart() > 0);
+        assert_eq!(header.first_corrupt_generation(FILE), None);
+        assert!(rebuild(&module(), &header).unwrap() == FILE);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_changed_byte_of_a_file_passes(at in prop_oneof![0..1000_usize, 4900..5200_usize, 0..FILE.len()], flip in 1..=255_u8) {
+            let mut file = FILE.to_vec();
+            file[at] ^= flip;
+            let rebuilt = Header::parse(&file).ok().and_then(|header| rebuild(&module(), &header));
+            prop_assert!(rebuilt != Some(file));
+            prop_assert!(Header::parse(&FILE[..at]).is_err());
+        }
+
+        /// Whoever makes a module can make the checksums fit it.
+        #[test]
+        fn no_move_table_causes_a_panic(word in 0..250_usize, value in prop_oneof![0..300_u32, u32::MAX - 9.., any::<u32>()]) {
+            let table = MODULE.windows(8).rposition(|bytes| bytes == b"BMIG\x01\0\0\0").unwrap();
+            let mut bytes = MODULE.to_vec();
+            bytes[table + 4 * word..][..4].copy_from_slice(&value.to_le_bytes());
+            if let Some(module) = Module::parse(bytes) {
+                let mut header = Header::parse(FILE).unwrap();
+                header.key.identity = module.identity;
+                let rebuilt = rebuild(&module, &header);
+                prop_assert!(rebuilt.is_none_or(|file| Header::parse(&file).is_ok()));
+            }
+        }
+    }
+}
