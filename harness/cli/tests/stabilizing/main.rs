@@ -1,6 +1,7 @@
 //! `gimbal cc`, the programs that it makes, `inspect` and `doctor`, end to end.
 
 mod build_systems;
+mod calls;
 mod conformance;
 mod crashes;
 mod inspect;

@@ -103,7 +103,7 @@ fn note_gimple(line: &str, signature: &mut Signature) {
     signature.reads_return_address |= line.contains("__builtin_return_address");
     signature.is_unusual |= line.contains("__builtin_eh_return")
         || (line.starts_with("__attribute__")
-            && ["naked", "no_caller_saved_registers"].iter().any(|name| line.contains(name)));
+            && ["naked", "ms_abi", "no_caller_saved_registers"].iter().any(|name| line.contains(name)));
 }
 
 /// The assembler's name in `;; Function source-name (name, funcdef_no=0, …)`.

@@ -149,7 +149,13 @@ pub(super) fn rewrite(text: &str, signatures: &Signatures, job: Job) -> String {
         output += &function.write(instructions, job.target);
         index += length;
     }
-    output + &support(&used, instructions, job.target)
+    output + &indented(&support(&used, instructions, job.target))
+}
+
+/// Lays added lines out as the compiler does its own.
+fn indented(text: &str) -> String {
+    let lines = text.lines().map(str::trim_ascii).filter(|line| !line.is_empty());
+    lines.flat_map(|line| [if line.ends_with(':') { "" } else { "\t" }, line, "\n"]).collect()
 }
 
 fn parse(text: &str) -> Vec<Line<'_>> {
@@ -263,7 +269,7 @@ impl<'a> Function<'a> {
         let (entry, end) = (self.entry(), lines.iter().position(|line| line.is(".cfi_endproc")));
         let name = lines[0].label.unwrap_or_default();
         let mut text = format!("{}:\n", labels.get("start"));
-        let add = |text: &mut String, added: &str| text.extend([&instructions.added(added), "\n"]);
+        let add = |text: &mut String, added: &str| *text += &indented(&instructions.added(added));
         for (index, line) in lines.iter().enumerate() {
             if Some(index) == start && pads {
                 add(&mut text, &padding.before);
@@ -276,7 +282,10 @@ impl<'a> Function<'a> {
                 Some(returns) if is_directive => instructions.describe(returns, line),
                 _ => None,
             };
-            text.extend([replacement.as_deref().unwrap_or(line.text), "\n"]);
+            match replacement {
+                Some(replacement) => text += &indented(&replacement),
+                None => text.extend([line.text, "\n"]),
+            }
             if Some(index) == entry {
                 let protection = returns.map(|returns| instructions.enter(returns, labels, "entry"));
                 add(&mut text, &format!("{}\n{}", padding.entry, protection.unwrap_or_default()));

@@ -22,6 +22,7 @@ struct Abi {
     thread_register: u8,
     /// Where the return address is saved, in the caller's frame.
     link_slot: i32,
+    /// On ppc64le with room for a callee to save its parameters, as one that is reached by a tail call may.
     smallest_frame: i32,
     /// The smallest with room for a register.
     padding_frame: i32,
@@ -45,7 +46,7 @@ impl PowerPc {
                 load: "ld",
                 thread_register: 13,
                 link_slot: 16,
-                smallest_frame: 32,
+                smallest_frame: 96,
                 padding_frame: 48,
             },
         }

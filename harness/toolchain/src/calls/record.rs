@@ -8,12 +8,13 @@ use std::fmt;
 use std::fs;
 use std::path::Path;
 
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::{Returns, unwinding};
 use crate::{Error, Target};
 
-pub(crate) const SECTION: &str = ".gimbal.calls";
+const SECTION: &str = ".gimbal.calls";
+const COOKIE: &str = "gimbal_return_cookie";
 const VERSION: u64 = 1;
 const FIRST_OMISSION: u8 = 16;
 
@@ -117,7 +118,7 @@ pub(super) fn directives(
 ) -> String {
     let word = if target.pointer_bytes() == 8 { ".quad" } else { ".long" };
     let codes = VERSION << 16 | u64::from(frame.code(|_| 0)) << 8 | u64::from(returns.code(|how| how as u8));
-    let cookie = if returns == Treatment::Given(Returns::XorProcess) { "gimbal_return_cookie" } else { "0" };
+    let cookie = if returns == Treatment::Given(Returns::XorProcess) { COOKIE } else { "0" };
     let opening = frame.given().unwrap_or("0");
     format!(
         ".pushsection {SECTION},\"o?\",@progbits,{name}\n{word} {start},{codes:#x},{opening},{cookie}\n.popsection"
@@ -152,26 +153,30 @@ impl Treated {
     }
 }
 
-/// Completes the unwinding tables of the executable at `path`, whose records these are.
-pub(crate) fn finish_link(path: &Path, records: &[Treated]) -> Result<(), Error> {
-    let Some(cookie) = records.iter().map(|record| record.cookie).find(|&cookie| cookie != 0) else {
-        return Ok(());
-    };
+/// Completes the unwinding tables of the executable at `path`, and returns its records.
+pub(crate) fn finish_link(path: &Path) -> Result<Vec<Treated>, Error> {
     let mut bytes = fs::read(path).map_err(Error::file(path))?;
     let file = object::File::parse(bytes.as_slice()).map_err(|error| Error::unreadable(path, error))?;
-    let place = file
-        .section_by_name(".eh_frame")
-        .and_then(|section| Some((section.address(), section.file_range()?)));
-    let Some((address, (start, size))) = place else { return Ok(()) };
-    let big_endian = !file.is_little_endian();
-    let frames = bytes.get_mut(start as usize..(start + size) as usize);
-    unwinding::bind_cookie(
-        frames.ok_or_else(|| Error::unreadable(path, "it is cut short"))?,
-        address,
-        cookie,
-        big_endian,
-    );
-    fs::write(path, bytes).map_err(Error::file(path))
+    let records = parse(&file).map_err(|problem| Error::unreadable(path, problem))?;
+    let Some(section) = file.section_by_name(".eh_frame") else { return Ok(records) };
+    let fields = unwinding::cookie_fields(section.data().unwrap_or_default());
+    let Some((start, _)) = section.file_range().filter(|_| !fields.is_empty()) else { return Ok(records) };
+    // Stripping takes the symbol. A plain `ld -r` merges records, and --gc-sections may then take them all.
+    let recorded = records.iter().map(|record| record.cookie).find(|&cookie| cookie != 0);
+    let cookie = recorded.or_else(|| Some(file.symbol_by_name(COOKIE)?.address())).ok_or_else(|| {
+        Error::unreadable(
+            path,
+            "the link lost the cookie of --gimbal-returns=xor-process; strip after linking",
+        )
+    })?;
+    let (address, big_endian) = (section.address(), !file.is_little_endian());
+    for field in fields {
+        let distance = cookie.wrapping_sub(address + field as u64) as u32;
+        let encoded = if big_endian { distance.to_be_bytes() } else { distance.to_le_bytes() };
+        bytes[start as usize + field..][..4].copy_from_slice(&encoded);
+    }
+    fs::write(path, bytes).map_err(Error::file(path))?;
+    Ok(records)
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ const XOR: u8 = dwarf::DW_OP_xor.0;
 /// An assembler cannot put an address into an expression. So these bytes say `DW_OP_GNU_encoded_addr`, relative
 /// and in four bytes, and the link replaces "GMBL" with the distance to the process's cookie.
 const PROCESS_COOKIE: [u8; 8] = [0xf1, 0x1b, b'G', b'M', b'B', b'L', DEREF, XOR];
-const DISTANCE: std::ops::Range<usize> = 2..6;
+const DISTANCE_OFFSET: usize = 2;
 
 /// Where a return address is.
 #[derive(Clone, Copy)]
@@ -77,15 +77,10 @@ pub fn encoded_slot(expression: &[u8]) -> Option<(i64, Returns)> {
         .map(|returns| (offset, returns))
 }
 
-/// Points the expressions in `frames`, the `.eh_frame` at `address`, to the process's `cookie`.
-pub(super) fn bind_cookie(frames: &mut [u8], address: u64, cookie: u64, big_endian: bool) {
-    for start in 0..frames.len() {
-        if frames[start..].starts_with(&PROCESS_COOKIE) {
-            let distance = cookie.wrapping_sub(address + (start + DISTANCE.start) as u64) as u32;
-            let bytes = if big_endian { distance.to_be_bytes() } else { distance.to_le_bytes() };
-            frames[start..][DISTANCE].copy_from_slice(&bytes);
-        }
-    }
+/// The offsets in `frames`, an `.eh_frame`, at which the distance to the process's cookie belongs.
+pub(super) fn cookie_fields(frames: &[u8]) -> Vec<usize> {
+    let starts = (0..frames.len()).filter(|&start| frames[start..].starts_with(&PROCESS_COOKIE));
+    starts.map(|start| start + DISTANCE_OFFSET).collect()
 }
 
 #[cfg(test)]

@@ -25,6 +25,8 @@ const SECTION_FLAGS: [&str; 2] = ["-ffunction-sections", "-fdata-sections"];
 const KEEP_FUNCTIONS_APART: &str = "-Wl,--unique=.text.*";
 const KEEP_VARIABLES_APART: &str = "-Wl,--unique=.data.*,--unique=.bss.*";
 const KEEP_CONSTANTS_APART: &str = "-Wl,--unique=.rodata.*";
+/// Each record of a treated function must go on sharing that function's fate.
+const KEEP_RECORDS_APART: &str = "-Wl,--unique=.gimbal.calls";
 
 /// How the real compiler ended.
 #[derive(Debug)]
@@ -47,7 +49,8 @@ impl Compiler {
             Step::Query => Vec::new(),
             Step::Compile => compile_flags(&line, self.target(&line).ok()),
             Step::LinkObject => {
-                let apart = [KEEP_FUNCTIONS_APART, KEEP_VARIABLES_APART, KEEP_CONSTANTS_APART];
+                let apart =
+                    [KEEP_FUNCTIONS_APART, KEEP_VARIABLES_APART, KEEP_CONSTANTS_APART, KEEP_RECORDS_APART];
                 let understood = refusals::other_linker(&line).is_none();
                 let apart = apart.into_iter().filter(|_| understood);
                 compile_flags(&line, self.target(&line).ok()).into_iter().chain(apart).collect()

@@ -7,7 +7,7 @@ use std::process::Output;
 use super::command_line::{CommandLine, Step};
 use super::{Compiler, Finished};
 use crate::Error;
-use crate::calls::{Modes, Treated, Treatment, clang, gcc, label, record};
+use crate::calls::{Modes, Treatment, clang, gcc, label, record};
 
 /// How a command that makes treated code is run.
 pub enum Route {
@@ -61,7 +61,7 @@ pub fn prepare(line: &mut CommandLine) -> Result<(), Error> {
         return Err(refusal(modes, option, "a pad keeps only the ABI's alignment of 16 bytes"));
     }
     let takes_registers = |option: &&str| {
-        ["-fcall-saved-", "-ffixed-r11", "-ffixed-r12", "-ffixed-12", "-mx32", "-fsplit-stack"]
+        ["-fcall-saved-", "-ffixed-r11", "-ffixed-r12", "-ffixed-12", "-mx32", "-mabi=ms", "-fsplit-stack"]
             .iter()
             .any(|name| option.starts_with(name))
     };
@@ -112,9 +112,7 @@ pub fn finish_link(mut finished: Finished, line: &CommandLine) -> Result<Finishe
     if !finished.status.success() || !path.is_file() {
         return Ok(finished);
     }
-    let finish =
-        || Treated::read(&path).and_then(|records| record::finish_link(&path, &records).map(|()| records));
-    let records = finish().inspect_err(|_| drop(fs::remove_file(&path)))?;
+    let records = record::finish_link(&path).inspect_err(|_| drop(fs::remove_file(&path)))?;
     let missing = Modes {
         frames: line.modes.frames && records.iter().all(|record| record.frame == Treatment::NotAsked),
         returns: line

@@ -1,0 +1,215 @@
+//! `--gimbal-stack=frames` and `--gimbal-returns`. Each mode meets each target and compiler, but not every program.
+
+use std::collections::HashSet;
+
+use gimbal_toolchain::Target;
+use serde_json::Value;
+
+use crate::toolbox::{Family, Toolbox, host};
+
+const FRAMES: &str = "--gimbal-stack=frames";
+const RETURNS: [&str; 3] = ["xor-global", "xor-process", "shadow-stack"];
+
+/// Prints, for each of many rounds, how far below its caller's a function's frame lies.
+const DISTANCES_C: &str = r#"
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <time.h>
+__attribute__((noinline)) long below(volatile char *caller) { volatile char own[8]; own[0] = 0; return caller - own; }
+static void *rounds(void *unused) {
+  for (int round = 0; round < 8; round++) {
+    volatile char own[8];
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 80; clock() < end;) for (volatile int i = 0; i < 100000; i++) {}
+    printf("%ld\n", below(own));
+  }
+  return unused;
+}
+int main(int count, char **arguments) {
+  pthread_t thread;
+  return count == 1 ? rounds(0) != 0 : pthread_create(&thread, 0, rounds, arguments) || pthread_join(thread, 0);
+}
+"#;
+
+fn conforms(target: Target, family: Family, flags: &str, programs: &str) {
+    let toolbox = Toolbox::new(target, family);
+    for name in programs.split(' ') {
+        let driver = if name.ends_with(".c") { "cc" } else { "c++" };
+        toolbox.run(&format!("gimbal {driver} {flags} -pthread \"$GUEST/{name}\" -o program"));
+        toolbox.behaves_like(name, "GIMBAL_SEED=7", "./program");
+    }
+}
+
+macro_rules! cells {
+    ($($name:ident: $target:ident $family:ident $flags:literal $programs:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            conforms(Target::$target, Family::$family, $flags, $programs);
+        }
+    )*};
+}
+
+cells! {
+    x86_64_gcc_frames: X86_64 Gcc "-O2 --gimbal-stack=frames"
+        "calls/arguments.c calls/fitting.c calls/introspection.c conformance/stack_shapes.c conformance/coroutines.c \
+         conformance/deep_recursion.c conformance/small_thread_stacks.c conformance/exceptions.cpp stress/tight_stacks.c";
+    x86_64_gcc_lto_process_cookie: X86_64 Gcc "-O3 -flto --gimbal-stack=frames --gimbal-returns=xor-process"
+        "calls/introspection.c conformance/fork_exec.c stress/early_code.c stress/unwinding.cpp";
+    x86_64_gcc_o0_shadow: X86_64 Gcc "-O0 -masm=intel -fcf-protection --gimbal-stack=frames --gimbal-returns=shadow-stack"
+        "calls/arguments.c conformance/setjmp_longjmp.c conformance/coroutines.c conformance/segv_altstack.c";
+    x86_64_clang_small_shadow: X86_64 Clang "-Os -g --gimbal-stack=frames --gimbal-returns=shadow-stack"
+        "calls/arguments.c calls/fitting.c conformance/tail_calls.c conformance/threads_tls.c conformance/exceptions.cpp";
+    x86_64_clang_lto_fixed_cookie: X86_64 Clang "-O2 -flto=thin --gimbal-stack=frames --gimbal-returns=xor-global"
+        "calls/introspection.c conformance/stack_shapes.c conformance/setjmp_longjmp.c conformance/exceptions.cpp";
+    ppc64le_gcc_small_shadow: Ppc64le Gcc "-Os --gimbal-stack=frames --gimbal-returns=shadow-stack" "calls/arguments.c calls/fitting.c";
+    ppc64le_clang_process_cookie: Ppc64le Clang "-O2 --gimbal-stack=frames --gimbal-returns=xor-process" "calls/arguments.c calls/introspection.c";
+    ppc_gcc_small_fixed_cookie: Ppc Gcc "-Os --gimbal-stack=frames --gimbal-returns=xor-global" "calls/arguments.c calls/introspection.c";
+    ppc_clang_shadow: Ppc Clang "-O1 --gimbal-stack=frames --gimbal-returns=shadow-stack" "calls/arguments.c calls/fitting.c";
+}
+
+#[test]
+fn an_overwritten_return_address_reaches_the_marker_only_when_unprotected() {
+    for (index, target) in Target::ALL.into_iter().enumerate() {
+        for (turn, family) in [Family::Gcc, Family::Clang].into_iter().enumerate() {
+            let toolbox = Toolbox::new(target, family);
+            let frames = if (index + turn) % 2 == 0 { "" } else { FRAMES };
+            let build =
+                format!("gimbal cc -O2 -fno-omit-frame-pointer \"$GUEST/calls/overwrite.c\" {frames}");
+            toolbox.exits(42, &format!("{build}; $RUN ./a.out")).says("reached the marker");
+            for mode in RETURNS {
+                toolbox
+                    .run(&format!("{build} --gimbal-returns={mode}; $RUN ./a.out intact"))
+                    .says("returned");
+                let stopped = toolbox.run("GIMBAL_INTERVAL_MS=1 $RUN ./a.out || echo \"status $?\"");
+                // SIGABRT, or SIGSEGV.
+                let status = if mode == "shadow-stack" { "status 134\n" } else { "status 139\n" };
+                assert_eq!(stopped.stdout, status, "{target} {family:?} {mode}: {}", stopped.stderr);
+                assert_eq!(stopped.stderr.contains("was overwritten"), mode == "shadow-stack");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_cookie_is_fixed_or_drawn_as_the_mode_says() {
+    let toolbox = Toolbox::native();
+    toolbox.write("main.c", r#"int printf(const char *, ...);
+        __attribute__((noinline)) void show(void) { printf("%p\n", ((void **)__builtin_frame_address(0))[1]); }
+        int main(void) { show(); return 0; }"#);
+    let saved = |mode: &str| -> HashSet<String> {
+        let runs = "for run in 1 2 3; do GIMBAL_SEED=1 ./a.out; done";
+        let ended = toolbox.run(&format!("gimbal cc -no-pie main.c --gimbal-returns={mode}; {runs}"));
+        ended.stdout.lines().map(str::to_owned).collect()
+    };
+    let [plain, fixed, drawn] = ["none", "xor-global", "xor-process"].map(saved);
+    assert!(
+        plain.len() == 1 && fixed.len() == 1 && drawn.len() == 3 && plain != fixed,
+        "{plain:?} {fixed:?} {drawn:?}"
+    );
+}
+
+#[test]
+fn a_frame_moves_each_epoch_unless_the_stack_is_switched_off() {
+    for toolbox in Toolbox::both_compilers() {
+        toolbox.write("main.c", DISTANCES_C);
+        toolbox.run(&format!("gimbal cc -O2 {FRAMES} -c main.c; gimbal cc main.o"));
+        let places = |variables: &str, command: &str| {
+            let output = toolbox.stress(&format!("GIMBAL_SEED=1 {variables}"), command).0;
+            output.lines().collect::<HashSet<_>>().len()
+        };
+        assert!(places("", "./a.out") >= 4 && places("GIMBAL_RANDOMIZE=stack", "./a.out thread") >= 4);
+        assert_eq!(places("GIMBAL_RANDOMIZE=code,heap", "./a.out"), 1);
+        assert_eq!(places("GIMBAL_INTERVAL_MS=0", "./a.out"), 1);
+    }
+}
+
+fn function<'a>(coverage: &'a Value, name: &str) -> &'a Value {
+    let mut items = coverage["items"].as_array().unwrap().iter();
+    items.find(|item| item["name"] == name).unwrap_or_else(|| panic!("no {name} in {coverage}"))
+}
+
+#[test]
+fn inspect_says_what_each_function_of_a_mixed_stripped_program_got() {
+    for toolbox in Toolbox::both_compilers() {
+        toolbox.write("other.c", "int puts(const char *); int plain(void) { return puts(\"x\") + 1; }");
+        toolbox.write("reads.c", "void *reads(void) { return __builtin_return_address(0); }");
+        let ended = toolbox.run(&format!(
+            "gimbal cc -O2 -c {FRAMES} --gimbal-returns=xor-process \"$GUEST/calls/arguments.c\" reads.c; gimbal cc -O2 -c other.c
+             gimbal cc -r *.o -o all.r; gimbal cc -s -Wl,--gc-sections,-u,plain,-u,reads all.r; ./a.out >&2; gimbal inspect a.out >&2; gimbal inspect a.out --json -"
+        ));
+        let (frames, returns) = (&ended.json()["frames"], &ended.json()["returns"]);
+        for name in ["by_value", "passes_on", "variable", "many", "floating"] {
+            assert!(function(frames, name)["left_out"].as_str().unwrap().contains("arguments on the stack"));
+            assert_eq!(function(returns, name)["mode"], "xor-process");
+        }
+        assert_eq!(function(frames, "round_of")["mode"], "frames");
+        assert_eq!(function(returns, "reads")["mode"], "shadow-stack");
+        assert!(function(returns, "plain")["left_out"].as_str().unwrap().contains("not compiled with"));
+        ended.says("Left out of --gimbal-stack=frames because it can take arguments on the stack");
+        assert_eq!(toolbox.pinned("a.out", "round_of"), None);
+    }
+}
+
+#[test]
+fn a_link_takes_the_modes_from_objects_for_lto() {
+    for toolbox in Toolbox::both_compilers() {
+        let inspection = toolbox.run(&format!(
+            "gimbal cc -O2 -flto {FRAMES} -c \"$GUEST/calls/arguments.c\"
+             gimbal cc -O2 -flto arguments.o; ./a.out >&2; gimbal inspect a.out --json -"
+        ));
+        assert_eq!(function(&inspection.json()["frames"], "main")["mode"], "frames");
+    }
+}
+
+#[test]
+fn what_cannot_work_is_refused_and_a_flag_without_effect_is_reported() {
+    let toolbox = Toolbox::native();
+    toolbox.write("main.c", DISTANCES_C);
+    toolbox.exits(2, "gimbal cc --gimbal-returns=xor main.c").says("xor-global, xor-process");
+    toolbox.exits(2, "gimbal cc --gimbal-stack main.c").says("--gimbal-stack=frames");
+    toolbox.exits(2, &format!("gimbal cc {FRAMES} -mpreferred-stack-boundary=5 main.c")).says("16 bytes");
+    toolbox
+        .exits(2, &format!("gimbal cc {FRAMES} -fPIC -c main.c; gimbal cc -shared main.o"))
+        .says("shared library");
+    toolbox.run(&format!("gimbal cc -c main.c; gimbal cc {FRAMES} main.o")).says("had no effect");
+    toolbox.run(&format!("gimbal cc --gimbal-plain {FRAMES} main.c"));
+    for toolbox in Toolbox::both_compilers() {
+        toolbox.write("wrong.c", "int main(void) { return missing; }");
+        toolbox.exits(1, &format!("gimbal cc {FRAMES} -c wrong.c")).says("missing");
+    }
+}
+
+#[test]
+fn a_branch_that_the_hooks_put_out_of_reach_is_lengthened() {
+    let toolbox = Toolbox::new(Target::Ppc, Family::Gcc);
+    let exits: String = (0..900).map(|i| format!("if (v == {i}) return next({i}, v);\n")).collect();
+    toolbox.write(
+        "main.c",
+        &format!(
+            "volatile int v = -1; __attribute__((noipa)) int next(int a, int b) {{ return a + b; }}
+         __attribute__((noipa)) int f(int x) {{ next(0, 0); if (x) {{ {exits} }} return 0; }}
+         int main(void) {{ int none = f(1); v = 899; return none + f(1) - 1798; }}"
+        ),
+    );
+    toolbox.run("gimbal cc -O2 --gimbal-returns=shadow-stack main.c -S; grep -q '^b .+8' main.s; gimbal cc main.s; $RUN ./a.out");
+}
+
+#[test]
+fn verify_sees_frames_move_and_fails_when_they_do_not() {
+    let test = |ended: &crate::project::Ended, name: &str| {
+        let report = ended.json();
+        let mut tests = report["checks"][1]["tests"].as_array().unwrap().iter();
+        tests.find(|test| test["name"] == name).map(|test| test["passed"] == true)
+    };
+    let verify = "gimbal verify --seed 1 --runs 32 --instructions 1000000 --json -";
+    for target in [host(), Target::Ppc] {
+        let toolbox = Toolbox::new(target, Family::Gcc);
+        let sound =
+            toolbox.run(&format!("gimbal cc -O2 {FRAMES} \"$GUEST/calls/arguments.c\"; {verify} -- ./a.out"));
+        assert_eq!(["frames move", "frames apart"].map(|name| test(&sound, name)), [Some(true); 2]);
+        if target == host() {
+            let off = toolbox.exits(1, &format!("{verify} --randomize code,heap,globals -- ./a.out"));
+            assert_eq!(test(&off, "frames padded"), Some(false));
+        }
+    }
+}
