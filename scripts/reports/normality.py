@@ -17,7 +17,7 @@ from publishing import (
     table,
 )
 
-TREATMENTS = ["plain", "once", "rerandomized"]
+TREATMENTS = ["plain", "once", "rerandomized", "frames"]
 
 
 def describe(sample: Record) -> str:
@@ -35,18 +35,19 @@ def normality(folder: Path) -> str:
     """Each guest's normality and spread under each treatment."""
     analysis, runs = gimbal("analyze", folder, "--baseline", "once"), read_lines(folder / "runs.jsonl")
     samples = analysis["samples"]
+    treatments = [name for name in TREATMENTS if select(samples, treatment=name)]
     rows = []
     for guest in distinct(samples, "benchmark"):
-        cells = [describe(one(samples, benchmark=guest, treatment=name)) for name in TREATMENTS]
+        cells = [describe(one(samples, benchmark=guest, treatment=name)) for name in treatments]
         layouts = median(
             run["runtime"]["layouts"] for run in select(runs, benchmark=guest, treatment="rerandomized")
         )
         spread = one(analysis["comparisons"], benchmark=guest, treatment="rerandomized")["brown_forsythe_p"]
         rows.append([guest, *cells, f"{layouts:.0f}", p_value(spread)])
     rows.append(
-        ["*not normal*", *(rejections(select(samples, treatment=name)) for name in TREATMENTS), "", ""]
+        ["*not normal*", *(rejections(select(samples, treatment=name)) for name in treatments), "", ""]
     )
-    header = ["Guest", *TREATMENTS, "Layouts", "Same spread"]
+    header = ["Guest", *treatments, "Layouts", "Same spread"]
     return f"{table(header, rows)}\n\n{samples[0]['n']} runs of each. {machine(folder)}"
 
 

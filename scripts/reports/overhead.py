@@ -1,10 +1,12 @@
 """Writes the tables of reports/overhead."""
 
+import sys
 from pathlib import Path
 from statistics import median
 
 from publishing import (
     Record,
+    analyze_pair,
     change,
     change_with_interval,
     distinct,
@@ -54,6 +56,20 @@ def default_mode(folder: Path) -> str:
     return f"{table(header, rows)}\n\n{summary} {machine(folder)}"
 
 
+def frames(folder: Path) -> str:
+    """What padded frames cost: with the default mode, and on top of it."""
+    comparisons = select(gimbal("analyze", folder)["comparisons"], treatment="frames")
+    if not comparisons:
+        sys.exit(f"{folder} has no runs with padded frames; redo its native stage")
+    columns = [comparisons, analyze_pair(folder, "default", "frames")["comparisons"]]
+    rows = [
+        [guest, *(change_with_interval(one(column, benchmark=guest)) for column in columns)]
+        for guest in distinct(comparisons, "benchmark")
+    ]
+    rows.append(["*median*", *(change(median(found["ratio"] for found in column)) for column in columns)])
+    return table(["Guest", "Over the plain build [95% interval]", "Over the default mode"], rows)
+
+
 def by_randomization(folder: Path) -> str:
     """Each randomization's cost. A change whose interval excludes zero is in bold."""
     comparisons = gimbal("analyze", folder)["comparisons"]
@@ -77,5 +93,5 @@ def by_randomization(folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    publish("overhead", "results-long", long=default_mode)
-    publish("overhead", "results", short=default_mode, randomizations=by_randomization)
+    publish("overhead", "results-long", long=default_mode, long_frames=frames)
+    publish("overhead", "results", short=default_mode, randomizations=by_randomization, frames=frames)
