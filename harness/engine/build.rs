@@ -1,8 +1,8 @@
 //! Builds the QEMU plugin, which the engine embeds.
 //!
 //! Cargo cannot yet make one crate depend on another's shared object, and a nested Cargo would need the
-//! outer one's registry, lock and vendoring settings. The plugin uses only the standard library and the
-//! machine model, so two calls of rustc do. It is always optimized: a debug plugin is useless.
+//! outer one's registry, lock and vendoring settings. The plugin uses only the standard library, the
+//! machine model and the probe, so three calls of rustc do. It is always optimized: a debug plugin is useless.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -11,11 +11,16 @@ use std::process::Command;
 fn main() {
     let plugin = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../../plugin");
     let out = PathBuf::from(variable("OUT_DIR"));
-    let machine = out.join("libgimbal_machine.rlib");
-    run(rustc(&plugin, "machine", "gimbal_machine", &machine).arg("--crate-type=rlib"));
+    let mut libraries = vec![format!("-Ldependency={}", out.display())];
+    for folder in ["machine", "probe"] {
+        let (name, file) = (format!("gimbal_{folder}"), out.join(format!("libgimbal_{folder}.rlib")));
+        run(rustc(&plugin, folder, &name, &file).arg("--crate-type=rlib").args(&libraries));
+        libraries.push(format!("--extern={name}={}", file.display()));
+    }
+    // Without LTO, calls between the crates would go through the GOT.
     run(rustc(&plugin, "qemu", "gimbal_qemu_plugin", &out.join("plugin.so"))
-        .args(["--crate-type=cdylib", "-Cstrip=debuginfo", "--extern"])
-        .arg(format!("gimbal_machine={}", machine.display())));
+        .args(["--crate-type=cdylib", "-Cstrip=debuginfo", "-Clto"])
+        .args(&libraries));
 }
 
 fn variable(name: &str) -> String {

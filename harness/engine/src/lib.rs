@@ -1,5 +1,6 @@
 //! Ways to run a guest and measure it.
 
+mod carried;
 mod engine;
 mod error;
 pub mod model;

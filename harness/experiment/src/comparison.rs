@@ -95,7 +95,7 @@ impl Comparison<'_> {
             specification: self.specification(&subjects)?,
             design: self.design.clone(),
             provenance: self.provenance(&subjects)?,
-            warnings: Vec::new(),
+            warnings: self.engine.warning.iter().cloned().collect(),
         };
         let mut session = Session::open(folder, manifest, self.jobs, OnFailure::EndEverything, progress)?;
         let stage = Stage { engine: self.engine, subjects, warmup: self.warmup, rounds: self.rounds };

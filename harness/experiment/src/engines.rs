@@ -1,7 +1,7 @@
 //! From an engine's name and a choice of machine to the engine.
 
 use gimbal_engine::model::{CacheSpec, Cpu};
-use gimbal_engine::qemu::{DEFAULT_EPOCH_INSTRUCTIONS, Qemu};
+use gimbal_engine::qemu::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator};
 use gimbal_engine::{Engine, Native};
 use gimbal_results::{EngineKind, Metric, Provenance};
 use gimbal_toolchain::Target;
@@ -28,6 +28,8 @@ pub struct ChosenEngine {
     /// The flags that give `gimbal sim` the same machine.
     pub(crate) replay_flags: Vec<String>,
     pub(crate) recipe: Recipe,
+    /// Why it is not the engine that was asked for, if it is not.
+    pub warning: Option<String>,
 }
 
 /// How another process gets the same engine, as far as an experiment file can choose it.
@@ -74,24 +76,22 @@ impl Model {
 impl ChosenEngine {
     /// The engine of this kind.
     pub fn new(kind: EngineKind, model: &Model) -> Result<Self, Error> {
-        match (kind, model.flags().first()) {
-            (EngineKind::Native, None) => Ok(Self {
+        match (Emulation::of(kind), model.flags().first()) {
+            (None, None) => Ok(Self {
                 engine: Box::new(Native),
                 machine: None,
                 replay_flags: Vec::new(),
                 recipe: Recipe::new(kind, model, None),
+                warning: None,
             }),
-            (EngineKind::Native, Some(flag)) => {
+            (None, Some(flag)) => {
                 Err(Error::Input(format!("{flag} describes a modelled machine; add --engine qemu")))
             }
-            (EngineKind::Qemu, _) => Self::qemu(model),
-            (EngineKind::Unicorn, _) => {
-                Err(Error::Input(format!("this gimbal has no {kind} engine; use native or qemu")))
-            }
+            (Some(emulation), _) => Self::simulator(emulation, model),
         }
     }
 
-    fn qemu(model: &Model) -> Result<Self, Error> {
+    fn simulator(emulation: Emulation, model: &Model) -> Result<Self, Error> {
         let mut cpu = model.cpu.as_deref().map(Cpu::named).transpose()?.unwrap_or_default();
         [cpu.l1i, cpu.l1d, cpu.ll] = model.caches;
         let epoch_instructions = model.epoch_instructions.unwrap_or(DEFAULT_EPOCH_INSTRUCTIONS);
@@ -100,14 +100,19 @@ impl ChosenEngine {
             let machine = cpu.machine(target)?;
             parameters += &json!([machine.spec, machine.costs]).to_string();
         }
-        let mut engine = Qemu::new(cpu);
+        let mut engine = Simulator::new(emulation, cpu);
         engine.epoch_instructions = epoch_instructions;
         let machine = Some(digest::of_bytes(parameters));
         Ok(Self {
             engine: Box::new(engine),
-            recipe: Recipe::new(EngineKind::Qemu, model, machine.clone()),
+            recipe: Recipe::new(emulation.kind(), model, machine.clone()),
             machine,
-            replay_flags: model.flags(),
+            warning: None,
+            replay_flags: (emulation != Emulation::default())
+                .then(|| format!("--engine={emulation}"))
+                .into_iter()
+                .chain(model.flags())
+                .collect(),
         })
     }
 

@@ -11,17 +11,12 @@ use std::ffi::{CStr, c_char, c_int, c_long, c_uint, c_ulong, c_void};
 use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{fs, mem, slice};
+use std::{mem, slice};
 
 use gimbal_machine::{Access, Block, Exit, Isa, Site};
+use gimbal_probe::{Call, Consumer, Emulator, Guest, Options, Process, Services, Thread};
 
-use self::registers::on_block_with_registers;
-pub use self::registers::read_guest_pointer;
-use crate::consumer::Consumer;
-use crate::guest::{Call, Guest};
-use crate::options::Options;
-use crate::process::Process;
-use crate::thread::Thread;
+use self::registers::{on_block_with_registers, read_guest_pointer};
 
 /// The newest plugin API whose signatures are known to be those below.
 const NEWEST_API: c_int = 5;
@@ -148,15 +143,15 @@ unsafe extern "C" fn qemu_plugin_install(
         let argument = |index| CStr::from_ptr(*argv.add(index)).to_bytes().to_vec();
         ((*info).api, Options((0..argc as usize).map(argument).collect()))
     };
-    let started = Qemu::new(id, version).and_then(|qemu| crate::start(qemu, &options));
-    let (name, text) =
-        started.as_ref().map_or_else(|reason| ("refused", reason.as_str()), |()| ("accepted", ""));
-    let told = options.path("folder").is_ok_and(|folder| fs::write(folder.join(name), text).is_ok());
+    let started = Qemu::new(id, version).and_then(|qemu| {
+        if options.text("mode")? == "probe" { Ok(()) } else { gimbal_probe::start(qemu, &options) }
+    });
+    let told = gimbal_probe::answer(&options, started.as_ref().err().map(String::as_str));
     c_int::from(started.is_err() || !told)
 }
 
 /// The QEMU that loaded the plugin.
-pub struct Qemu {
+struct Qemu {
     id: Id,
     version: c_int,
     api: Api,
@@ -218,25 +213,6 @@ impl Qemu {
         Ok(Self { id, version, api })
     }
 
-    /// Feeds everything that the guest executes to consumers of type `C`.
-    pub fn attach<C: Consumer>(self, options: &Options) -> Result<(), String> {
-        let guest = Guest::named(options.text("target")?)?;
-        if self.version >= HOST_PLACED_API {
-            fix_address_space();
-        }
-        let shared =
-            Box::new(Mutex::new(Shared::<C> { process: Process::new(options)?, running: Vec::new() }));
-        PLUGIN.set(Plugin { qemu: self, guest, shared }).map_err(|_| "the plugin was loaded twice")?;
-        let Self { id, api, .. } = &plugin().qemu;
-        (api.register_vcpu_tb_trans_cb)(*id, on_translate::<C>);
-        (api.register_vcpu_syscall_cb)(*id, on_call::<C>);
-        (api.register_vcpu_syscall_ret_cb)(*id, on_return::<C>);
-        (api.register_atexit_cb)(*id, on_exit::<C>, null_mut());
-        // SAFETY: the handlers are functions of this file, which is never unloaded.
-        let failed = unsafe { pthread_atfork(before_fork::<C>, after_fork, after_fork) } != 0;
-        if failed { Err("there is no memory for fork handlers".into()) } else { Ok(()) }
-    }
-
     /// The machine code of `instruction`.
     ///
     /// # Safety
@@ -261,6 +237,32 @@ impl Qemu {
                 }
             }
         })
+    }
+}
+
+impl Emulator for Qemu {
+    type Started = ();
+
+    fn attach<C: Consumer>(self, options: &Options) -> Result<(), String> {
+        let guest = Guest::named(options.text("target")?)?;
+        if self.version >= HOST_PLACED_API {
+            fix_address_space();
+        }
+        let end_process = end_process::<C>;
+        let services = Services { only_blocked_signal, signal_own_thread, read_guest_pointer, end_process };
+        let shared = Box::new(Mutex::new(Shared::<C> {
+            process: Process::new(options, services)?,
+            running: Vec::new(),
+        }));
+        PLUGIN.set(Plugin { qemu: self, guest, shared }).map_err(|_| "the plugin was loaded twice")?;
+        let Self { id, api, .. } = &plugin().qemu;
+        (api.register_vcpu_tb_trans_cb)(*id, on_translate::<C>);
+        (api.register_vcpu_syscall_cb)(*id, on_call::<C>);
+        (api.register_vcpu_syscall_ret_cb)(*id, on_return::<C>);
+        (api.register_atexit_cb)(*id, on_exit::<C>, null_mut());
+        // SAFETY: the handlers are functions of this file, which is never unloaded.
+        let failed = unsafe { pthread_atfork(before_fork::<C>, after_fork, after_fork) } != 0;
+        if failed { Err("there is no memory for fork handlers".into()) } else { Ok(()) }
     }
 }
 
@@ -464,7 +466,7 @@ extern "C" fn on_exit<C: Consumer>(_: Id, _: UserData) {
 
 /// Soon ends the process with status 0 and a whole report. QEMU first halts every thread and removes
 /// the callbacks, as it does for the guest's own exit.
-pub fn end_process<C: Consumer>() {
+fn end_process<C: Consumer>() {
     extern "C" fn halted<C: Consumer>(id: Id) {
         on_exit::<C>(id, null_mut());
         _exit(0)
@@ -524,7 +526,7 @@ fn reserve(size: usize, keep: impl Fn(usize) -> bool) -> Option<usize> {
 
 /// The one real-time signal that the calling thread blocks. QEMU gives the guest's signals other numbers
 /// on the host, differently in each version, and mirrors the guest's mask.
-pub fn only_blocked_signal() -> Option<c_int> {
+fn only_blocked_signal() -> Option<c_int> {
     let mut mask = SignalSet::default();
     // SAFETY: with no new mask the call only fills `mask`, which has the size of a `sigset_t`.
     unsafe { pthread_sigmask(0, ptr::null(), &mut mask) };
@@ -534,7 +536,7 @@ pub fn only_blocked_signal() -> Option<c_int> {
 }
 
 /// Queues `signal` for the calling thread, with `SI_QUEUE`, and says whether that worked.
-pub fn signal_own_thread(signal: c_int) -> bool {
+fn signal_own_thread(signal: c_int) -> bool {
     // SAFETY: the thread is alive, and a `union sigval` is passed like a long.
     unsafe { pthread_sigqueue(pthread_self(), signal, 0) == 0 }
 }

@@ -163,8 +163,13 @@ struct Execution<W> {
     until: Option<(u64, Hazard)>,
 }
 
-/// Runs the program until this process, or a child that it forked, ends.
-pub fn execute<W: Witness>(launch: &Launch, guard: Box<dyn Guard>, witness: W) -> Ending {
+/// Runs the program until this process, or a child that it forked, ends. The `witness` is made once
+/// the program is loaded, and is told where its lowest executable segment is.
+pub fn execute<W: Witness>(
+    launch: &Launch,
+    guard: Box<dyn Guard>,
+    witness: impl FnOnce(&Kernel, u64) -> W,
+) -> Ending {
     host::prepare();
     let mut execution = match Execution::new(launch, guard, witness) {
         Ok(execution) => execution,
@@ -182,7 +187,11 @@ pub fn execute<W: Witness>(launch: &Launch, guard: Box<dyn Guard>, witness: W) -
 }
 
 impl<W: Witness> Execution<W> {
-    fn new(launch: &Launch, mut guard: Box<dyn Guard>, witness: W) -> Outcome<Self> {
+    fn new(
+        launch: &Launch,
+        mut guard: Box<dyn Guard>,
+        witness: impl FnOnce(&Kernel, u64) -> W,
+    ) -> Outcome<Self> {
         let program = Image::open(&launch.program, &mut *guard)?;
         let mut memory = Memory::new(program.target, guard)?;
         let engine = Engine::new(program.target, &memory.data, &memory.code)?;
@@ -202,7 +211,7 @@ impl<W: Witness> Execution<W> {
             first_stack: loaded.stack,
         };
         let running = Running {
-            witness,
+            witness: witness(&kernel, loaded.code_start),
             kernel,
             event: None,
             budget: None,
@@ -213,9 +222,7 @@ impl<W: Witness> Execution<W> {
         };
         let mut execution = Self { engine, running, until: None };
         execution.begin(own_page + warm_up)?;
-        let Running { kernel, witness, .. } = &mut execution.running;
-        kernel.arch.start(loaded.entry, loaded.stack);
-        witness.start(kernel, loaded.code_start);
+        execution.running.kernel.arch.start(loaded.entry, loaded.stack);
         Ok(execution)
     }
 

@@ -18,16 +18,17 @@ mod kernel;
 mod launch;
 mod loader;
 mod memory;
-mod options;
+mod observed;
 mod signals;
 mod target;
 mod witness;
 
 use std::io::Write;
 
+pub use gimbal_probe::Options;
+
 use self::guard::{Ending, Guard, Unguarded};
 pub use self::launch::Launch;
-pub use self::options::Options;
 
 /// The status with which the helper ends when it refuses a program: Gimbal's for a tool that failed.
 const REFUSED: i32 = 3;
@@ -38,13 +39,22 @@ pub fn main() -> ! {
         Launch::from_command_line().unwrap_or_else(|usage| finish(Ending::Refused(usage)));
     finish(match options.text("mode").unwrap_or("bare") {
         "bare" => run(&launch, Box::new(Unguarded)),
-        other => Ending::Refused(format!("unknown mode `{other}`")),
+        _ => observe(&options, &launch),
     })
 }
 
 /// Runs a program on the bare engine, under `guard`. A child that it forks returns from here too.
 pub fn run(launch: &Launch, guard: Box<dyn Guard>) -> Ending {
-    execution::execute(launch, guard, ())
+    execution::execute(launch, guard, |_, _| ())
+}
+
+/// Runs a program for one of the probe's consumers. The engine that asked reports a refusal itself.
+fn observe(options: &Options, launch: &Launch) -> Ending {
+    let ending = gimbal_probe::start(launch, options).unwrap_or_else(Ending::Refused);
+    match ending.refusal() {
+        Some(reason) if gimbal_probe::answer(options, Some(&reason)) => Ending::Exited(REFUSED as u8),
+        _ => ending,
+    }
 }
 
 impl Ending {

@@ -9,9 +9,6 @@ pub trait Witness {
     /// Whether it wants [`Self::access`], which sends every load and store down Unicorn's slow path.
     const SEES_DATA: bool;
 
-    /// The program is loaded, with its lowest executable segment at `code_start`.
-    fn start(&mut self, kernel: &Kernel, code_start: u64) {}
-
     /// The `size` bytes of code at `address` are about to run.
     fn enter(&mut self, kernel: &Kernel, address: u64, size: u32) {}
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use gimbal_engine::Stop;
 use gimbal_engine::process::{Job, available_counters};
-use gimbal_engine::qemu::{Emulator, Guest};
+use gimbal_engine::qemu::{Emulation, Emulator, Guest};
 use gimbal_toolchain::{Compiler, Language, Target};
 use serde::Serialize;
 
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Outcome {
         checks.push(Check::new(name.to_owned(), result, fix));
     }
     Target::ALL.into_iter().for_each(|target| checks.extend(check_target(target, scratch.path())));
-    checks.push(check_counters());
+    checks.extend([check_unicorn(), check_counters()]);
     let status = if checks[0].works { Status::Success } else { Status::CheckFailed };
     args.json.emit(&describe(&checks), &Report { checks }, &[])?;
     Ok(status)
@@ -122,11 +122,30 @@ fn try_compiler(
 }
 
 fn run_probe(program: &Path) -> Result<(), Box<dyn std::error::Error>> {
-    let guest = Guest::open(program)?;
-    let job = Job { timeout: Some(Duration::from_secs(60)), ..Job::tool(program, [""; 0]) };
-    let job = if guest.is_native() { job } else { guest.emulate(job)? };
-    let finished = job.run(&Stop::default())?;
-    if finished.exit.success() { Ok(()) } else { Err(finished.exit.to_string().into()) }
+    let mut guest = Guest::open(program)?;
+    if Emulator::find(guest.program.target).is_err() && Emulation::Unicorn.check(guest.program.target).is_ok()
+    {
+        guest.emulation = Emulation::Unicorn;
+    }
+    let job = Job::tool(program, [""; 0]);
+    succeed(if guest.is_native() { job } else { guest.emulate(job)? })
+}
+
+fn succeed(job: Job) -> Result<(), Box<dyn std::error::Error>> {
+    let finished = Job { timeout: Some(Duration::from_secs(60)), ..job }.run(&Stop::default())?;
+    let said = finished.stderr.unwrap_or_default().tail;
+    if finished.exit.success() { Ok(()) } else { Err(format!("{} {said}", finished.exit).trim_end().into()) }
+}
+
+/// Gimbal's own executable is a program that is sure to be here.
+fn check_unicorn() -> Check {
+    let try_it = || -> Result<_, Box<dyn std::error::Error>> {
+        let guest = Guest::open_on(&std::env::current_exe()?, Emulation::Unicorn)?;
+        succeed(guest.emulate(Job::tool(&guest.path, ["--version"]))?)?;
+        Ok(guest.emulation.describe(guest.program.target)? + ", built in, for all targets")
+    };
+    let fix = "apt install cmake libclang-dev, and build Gimbal with its default features";
+    Check::new("unicorn engine".to_owned(), try_it().map_err(|error| error.to_string()), fix.into())
 }
 
 fn check_counters() -> Check {

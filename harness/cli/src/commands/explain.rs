@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use gimbal_engine::Stop;
 use gimbal_engine::model::CacheSpec;
+use gimbal_engine::qemu::Emulation;
 use gimbal_experiment::all_cores;
 use gimbal_experiment::explain::Inquiry;
 use gimbal_results::Seed;
 use gimbal_results::explanation::{FILE, Stored};
 use indicatif::ProgressBar;
 
-use super::sim::{MachineFlags, check_destination};
+use super::sim::{Choice, EngineFlag, MachineFlags, check_destination, programs_of};
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::{self, JsonFlag};
 
@@ -26,9 +27,8 @@ pub struct Args {
     /// One command or two, each as one string; the first is the baseline
     #[arg(value_name = "COMMAND", required = true, num_args = 1..=2)]
     commands: Vec<String>,
-    /// The emulator
-    #[arg(long, value_parser = ["qemu"], default_value = "qemu")]
-    engine: String,
+    #[command(flatten)]
+    engine: EngineFlag,
     #[command(flatten)]
     machine: MachineFlags,
     /// Random layouts for each command
@@ -52,10 +52,11 @@ pub struct Args {
 
 /// Runs the subcommand.
 pub fn run(args: Args) -> Outcome {
+    let Choice { engine, warning } = args.engine.choose(&programs_of(&args.commands));
     let inquiry = Inquiry {
         commands: args.commands,
-        engine: args.machine.engine()?,
-        machine_flags: spell(&args.machine),
+        engine: args.machine.engine(engine)?,
+        machine_flags: spell(engine, &args.machine),
         layouts: args.layouts.into(),
         seed: args.seed,
         jobs: args.jobs.unwrap_or_else(all_cores),
@@ -72,7 +73,8 @@ pub fn run(args: Args) -> Outcome {
         spinner.set_message(format!("run {runs}: {}", gimbal_report::format::plain(command)));
     });
     spinner.finish_and_clear();
-    let (explanation, warnings) = found?;
+    let (explanation, mut warnings) = found?;
+    warnings.extend(warning);
     args.json.emit(
         &gimbal_report::explanation::text(&explanation, args.top.get()),
         &explanation,
@@ -94,10 +96,11 @@ fn save(folder: &Path, stored: &Stored) -> Result<(), Failure> {
 }
 
 /// The flags as they would be typed.
-fn spell(machine: &MachineFlags) -> Vec<String> {
+fn spell(engine: Emulation, machine: &MachineFlags) -> Vec<String> {
     let geometry =
         |cache: Option<CacheSpec>| cache.map(|cache| format!("{},{},{}", cache.size, cache.ways, cache.line));
     let flags = [
+        ("--engine", (engine != Emulation::default()).then(|| engine.to_string())),
         ("--cpu", machine.cpu.clone()),
         ("--l1i", geometry(machine.l1i)),
         ("--l1d", geometry(machine.l1d)),

@@ -10,19 +10,20 @@ use std::path::{self, Path, PathBuf};
 use gimbal_toolchain::{Program, Target};
 use object::{Object, ObjectSegment, ReadCache, SegmentFlags};
 
+use super::emulation::Emulation;
 use super::emulator::{Emulator, variable};
 use crate::Error;
 use crate::process::Job;
 
-/// A program that QEMU can run here.
+/// A program that an emulator can run here.
 #[derive(Clone, Debug)]
 pub struct Guest {
     /// Its absolute path.
     pub path: PathBuf,
     /// What its ELF file says.
     pub program: Program,
-    /// The emulator for its target.
-    pub emulator: Emulator,
+    /// What runs it.
+    pub emulation: Emulation,
     /// The folder that stands for `/` when it looks for its loader and libraries.
     pub sysroot: PathBuf,
     /// How far its lowest executable segment lies from the first page of its image.
@@ -30,8 +31,13 @@ pub struct Guest {
 }
 
 impl Guest {
-    /// Reads the program at `path` and finds what it needs.
+    /// Reads the program at `path` and finds what it needs under QEMU.
     pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::open_on(path, Emulation::Qemu)
+    }
+
+    /// Reads the program at `path` and finds what it needs under `emulation`.
+    pub fn open_on(path: &Path, emulation: Emulation) -> Result<Self, Error> {
         let program = match Program::open(path) {
             Err(error @ gimbal_toolchain::Error::NotElf(_)) => {
                 return Err(Error::Refused(format!(
@@ -55,7 +61,7 @@ impl Guest {
         Ok(Self {
             code_offset: code_offset(path).ok_or_else(no_code)?,
             path: path::absolute(path).map_err(Error::file(path))?,
-            emulator: Emulator::find(program.target)?,
+            emulation,
             sysroot: sysroot(path, &program)?,
             program,
         })
@@ -66,9 +72,12 @@ impl Guest {
         Some(self.program.target) == Target::host()
     }
 
-    /// Makes a job for this program run under plain QEMU, without the plugin.
+    /// Makes a job for this program run under its emulator, unobserved.
     pub fn emulate(&self, job: Job) -> Result<Job, Error> {
-        self.wrap(job, Vec::new(), self.path.clone().into())
+        match self.emulation {
+            Emulation::Qemu => self.wrap(job, Vec::new(), self.path.clone().into()),
+            Emulation::Unicorn => self.on_helper(job, &[]),
+        }
     }
 
     /// Makes `job` run under QEMU with these `options`, the program being found by the name `file`.
@@ -100,7 +109,7 @@ impl Guest {
         options.extend(["-cpu".into(), cpu.unwrap_or_else(|| cpu_model(self.program.target).into())]);
         options.extend(["-L".into(), self.sysroot.clone().into(), "-0".into(), arg0, file]);
         options.append(&mut job.args);
-        Ok(Job { program: self.emulator.path.clone(), args: options, ..job })
+        Ok(Job { program: Emulator::find(self.program.target)?.path, args: options, ..job })
     }
 }
 

@@ -1,4 +1,4 @@
-//! One run under the plugin, in any of its modes.
+//! One run under the probe, in any of its modes.
 //!
 //! What a guest executes depends on the length of every string on its initial stack. So the paths that
 //! Gimbal hands it are padded to one length, wherever the program and the temporary files happen to be.
@@ -7,6 +7,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 
+use gimbal_results::Seed;
+
+use super::emulation::Emulation;
 use super::guest::Guest;
 use super::journal::{self, Gap, Journal};
 use super::plugin::Mailbox;
@@ -64,9 +67,11 @@ impl Guest {
             job.env.insert("GIMBAL_STATS".into(), padded(&stats_path));
             job.env.extend(observer.layout_log.then(|| ("GIMBAL_LAYOUT_LOG".into(), padded(&log_path))));
         }
-        let plugin = mailbox.plugin_option(&self.plugin_arguments(observer))?;
-        let options = vec!["-seed".into(), request.seed.to_string().into(), "-plugin".into(), plugin];
-        let finished = self.wrap(job, options, padded(&self.path))?.run(stop)?;
+        let finished = self.observed(job, request.seed, observer, &mailbox)?.run(stop)?;
+        if let Some(reason) = mailbox.refusal().filter(|_| self.emulation == Emulation::Unicorn) {
+            let way_out = "run it with --engine qemu; `gimbal doctor` says whether yours has plugins";
+            return Err(Error::Tool(format!("{} was stopped: {reason}; {way_out}", self.path.display())));
+        }
         if !mailbox.accepted() && !matches!(finished.exit, crate::Exit::TimedOut(_)) {
             return Err(self.explain_refusal(&mailbox, &finished));
         }
@@ -80,6 +85,22 @@ impl Guest {
             layout_log: fs::read_to_string(log_path).unwrap_or_default(),
             stats_file,
         })
+    }
+
+    /// Makes `job` run under the emulator, which answers through `mailbox`.
+    fn observed(&self, job: Job, seed: Seed, observer: &Observer, mailbox: &Mailbox) -> Result<Job, Error> {
+        let (mut arguments, seed) = (self.plugin_arguments(observer), OsString::from(seed.to_string()));
+        match self.emulation {
+            Emulation::Qemu => {
+                let options =
+                    vec!["-seed".into(), seed, "-plugin".into(), mailbox.plugin_option(&arguments)?];
+                self.wrap(job, options, padded(&self.path))
+            }
+            Emulation::Unicorn => {
+                arguments.extend([("seed", seed), ("folder", mailbox.path().into())]);
+                self.wrap_in_helper(job, &arguments, padded(&self.path))
+            }
+        }
     }
 
     fn plugin_arguments(&self, observer: &Observer) -> Vec<(&'static str, OsString)> {
@@ -98,15 +119,11 @@ impl Guest {
 
     /// The emulator is probed only now, to keep a short run short.
     fn explain_refusal(&self, mailbox: &Mailbox, finished: &Finished) -> Error {
-        self.emulator.check_plugin().err().unwrap_or_else(|| {
+        self.emulation.check(self.program.target).err().unwrap_or_else(|| {
             let said =
                 finished.stderr.as_ref().and_then(|stderr| stderr.tail.lines().next()).map(str::to_owned);
             let reason = mailbox.refusal().or(said).unwrap_or_else(|| format!("it {}", finished.exit));
-            Error::Tool(format!(
-                "{} did not start {}: {reason}",
-                self.emulator.path.display(),
-                self.path.display()
-            ))
+            Error::Tool(format!("{} did not start {}: {reason}", self.emulation, self.path.display()))
         })
     }
 }

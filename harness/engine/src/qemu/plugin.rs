@@ -3,39 +3,25 @@
 use std::ffi::OsString;
 use std::fs;
 use std::hash::{DefaultHasher, Hasher};
-use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{self, Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::{self, Path};
 
-use gimbal_toolchain::cache_dir;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use crate::Error;
+use crate::carried::Carried;
 
-const PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so"));
-
-/// The plugin's file in the cache, written there if it is missing or damaged.
+/// The plugin's file.
 fn file() -> Result<&'static Path, Error> {
-    static FILE: OnceLock<PathBuf> = OnceLock::new();
-    if let Some(path) = FILE.get() {
-        return Ok(path);
-    }
-    let mut hasher = DefaultHasher::new();
-    hasher.write(PLUGIN);
-    let folder = cache_dir("qemu")?;
-    let path = folder.join(format!("plugin-{:016x}.so", hasher.finish()));
-    if fs::read(&path).ok().as_deref() != Some(PLUGIN) {
-        // Renamed into place, because another run may be loading it.
-        NamedTempFile::new_in(&folder)
-            .and_then(|mut file| file.write_all(PLUGIN).map(|()| file))
-            .and_then(|file| Ok(file.persist(&path)?))
-            .map_err(Error::file(&path))?;
-    }
-    Ok(FILE.get_or_init(|| path))
+    static FILE: Carried = Carried::new("qemu", include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so")));
+    FILE.file(|bytes| {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(bytes);
+        format!("plugin-{:016x}.so", hasher.finish())
+    })
 }
 
-/// The temporary folder through which the plugin answers.
+/// The temporary folder through which the plugin or the helper answers.
 pub(super) struct Mailbox(TempDir);
 
 impl Mailbox {
@@ -65,7 +51,7 @@ impl Mailbox {
         self.path().join("accepted").exists()
     }
 
-    /// Why the plugin would not work with this QEMU, if it got as far as saying so.
+    /// Why the plugin would not work with this QEMU, or the helper with this program, if it got as far as saying so.
     pub fn refusal(&self) -> Option<String> {
         fs::read_to_string(self.path().join("refused")).ok()
     }

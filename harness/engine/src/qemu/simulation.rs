@@ -8,7 +8,7 @@ use gimbal_machine::{Counter, Counts};
 use gimbal_results::{EngineKind, Metric, Modelled};
 
 use super::journal::{Gap, Journal, damaged};
-use super::{Guest, Observation, Observer};
+use super::{Emulation, Guest, Observation, Observer};
 use crate::model::{Cpu, Folding, Machine, Profile, ProfileBuilder, Source};
 use crate::{Answer, Engine, Error, Exit, Request, Stop};
 
@@ -32,9 +32,10 @@ const COUNTERS: [(Modelled, Counter); 9] = [
     (Modelled::AliasEvents, Counter::AliasEvents),
 ];
 
-/// The engine that runs programs under QEMU and counts on a modelled machine.
+/// The engine that runs programs under an emulator and counts on a modelled machine.
 #[derive(Debug)]
-pub struct Qemu {
+pub struct Simulator {
+    emulation: Emulation,
     /// The most instructions of a thread between two changes of code layout; 0 keeps the first layout.
     pub epoch_instructions: u64,
     cpu: Cpu,
@@ -75,10 +76,10 @@ impl Counted {
     }
 }
 
-impl Qemu {
+impl Simulator {
     /// An engine that models `cpu`.
-    pub fn new(cpu: Cpu) -> Self {
-        Self { epoch_instructions: DEFAULT_EPOCH_INSTRUCTIONS, cpu, prepared: Mutex::default() }
+    pub fn new(emulation: Emulation, cpu: Cpu) -> Self {
+        Self { emulation, epoch_instructions: DEFAULT_EPOCH_INSTRUCTIONS, cpu, prepared: Mutex::default() }
     }
 
     /// Makes one run. `with_profile` changes no count, but takes time to name functions and lines.
@@ -92,7 +93,7 @@ impl Qemu {
     fn prepare(&self, program: &Path) -> Result<Arc<(Guest, Machine)>, Error> {
         let mut prepared = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
         if !prepared.contains_key(program) {
-            let guest = Guest::open(program)?;
+            let guest = Guest::open_on(program, self.emulation)?;
             let machine = self.cpu.machine(guest.program.target)?;
             prepared.insert(program.to_owned(), Arc::new((guest, machine)));
         }
@@ -183,9 +184,9 @@ pub(super) fn add(
     Ok(())
 }
 
-impl Engine for Qemu {
+impl Engine for Simulator {
     fn kind(&self) -> EngineKind {
-        EngineKind::Qemu
+        self.emulation.kind()
     }
 
     fn runs_in_parallel(&self) -> bool {
@@ -203,10 +204,10 @@ impl Engine for Qemu {
     fn examine(&self, program: &Path) -> Result<BTreeMap<String, String>, Error> {
         let prepared = self.prepare(program)?;
         let (guest, machine) = &*prepared;
-        guest.emulator.check_plugin()?;
+        self.emulation.check(guest.program.target)?;
         let parameters = serde_json::to_string(machine).map_err(|error| Error::Tool(error.to_string()))?;
         Ok(BTreeMap::from([
-            ("emulator".into(), format!("{} {}", guest.program.target.emulator(), guest.emulator.version()?)),
+            ("emulator".into(), self.emulation.describe(guest.program.target)?),
             ("modelled_cpu".into(), machine.name.clone()),
             ("modelled_parameters".into(), parameters),
             ("epoch_instructions".into(), self.epoch_instructions.to_string()),

@@ -31,7 +31,7 @@ pub use self::evidence::{Check, FALSE_ALARM_RATE, HIGHER_BITS, Test, Verdict, Wi
 use self::executable::Executable;
 use self::runs::Runs;
 use self::sample::Sample;
-use crate::qemu::Guest;
+use crate::qemu::{Emulation, Guest};
 use crate::{Error, Request, Stop};
 
 /// With fewer, a thing that has two possible places could not be shown to keep to one.
@@ -110,6 +110,8 @@ pub struct Verification {
     pub target: String,
     /// Whether `gimbal cc` linked it.
     pub stabilized: bool,
+    /// The emulator that ran it.
+    pub engine: gimbal_results::EngineKind,
     /// The first seed.
     pub seed: Seed,
     /// How many seeds were run.
@@ -135,6 +137,7 @@ pub struct Verification {
 /// after each run, from any thread.
 pub fn verify(
     request: &Request,
+    emulation: Emulation,
     effort: Effort,
     stop: &Stop,
     progress: &(dyn Fn() + Sync),
@@ -142,7 +145,7 @@ pub fn verify(
     let list = request.env.get(std::ffi::OsStr::new(runs::RANDOMIZE)).filter(|list| !list.is_empty());
     let randomize = Region::parse_list(&list.map_or("all".into(), |list| list.to_string_lossy()))
         .map_err(|problem| Error::Refused(format!("{}: {problem}", runs::RANDOMIZE)))?;
-    let guest = Guest::open(&request.program)?;
+    let guest = Guest::open_on(&request.program, emulation)?;
     let executable = Executable::read(&guest)?;
     let treated = Treated::read(&guest.path)?;
     let runs = Runs::make(&guest, &executable, request, effort, stop, progress)?;
@@ -163,6 +166,7 @@ pub fn verify(
     Ok(Verification {
         target: guest.program.target.to_string(),
         stabilized: executable.is_stabilized(),
+        engine: emulation.kind(),
         seed: request.seed,
         runs: effort.runs,
         stopped_runs: runs.seeded.iter().filter(|sample| sample.was_stopped).count(),

@@ -14,7 +14,7 @@ use std::ops::ControlFlow;
 use gimbal_engine::Stop;
 use gimbal_engine::model::Counter;
 use gimbal_engine::qemu::blame::{Blamer, Diagnosis};
-use gimbal_engine::qemu::{Observation, Qemu};
+use gimbal_engine::qemu::{Observation, Simulator};
 use gimbal_results::Seed;
 use gimbal_results::explanation::{Explanation, Findings, Layout};
 
@@ -30,7 +30,7 @@ pub struct Inquiry {
     /// One command or two, as the user wrote them.
     pub commands: Vec<String>,
     /// The modelled machine.
-    pub engine: Qemu,
+    pub engine: Simulator,
     /// The flags that choose that machine, for the commands that replay a layout.
     pub machine_flags: Vec<String>,
     /// How many random layouts each command gets, at least 2.

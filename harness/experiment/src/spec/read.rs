@@ -55,7 +55,7 @@ const HOMES: &[(&[&str], &str)] = &[
     (ENGINE_KEYS, "in [engines.qemu]"),
 ];
 
-const ENGINES: [EngineKind; 2] = [EngineKind::Native, EngineKind::Qemu];
+const ENGINES: [EngineKind; 3] = EngineKind::ALL;
 const REGIONS: [&str; 4] = ["code", "stack", "heap", "globals"];
 const DEFAULT_RUNS: u32 = 30;
 

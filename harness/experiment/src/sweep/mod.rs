@@ -80,6 +80,7 @@ impl Sweep<'_> {
                 .push(format!("only the {suspects} highest points were tested, so there may be more spikes"));
         }
         warnings.extend(self.why_flat(&setting));
+        warnings.extend(self.engine.warning.clone());
         let worst = spikes.first().copied().unwrap_or_else(|| highest(&curve));
         Ok(Findings {
             variable: self.variable,

@@ -84,7 +84,7 @@ const COMMON: &[(u64, u64, Service)] = &[
     (36, 105, Host(&[Int, Struct(Out, TIMES)])), // getitimer
     (37, 27, Host(&[Int])), // alarm
     (38, 104, Host(&[Int, Struct(In, TIMES), Struct(Out, TIMES)])), // setitimer
-    (39, 20, Host(&[])), // getpid
+    (39, 20, Own(|_, _| Ok(std::process::id().into()))), // getpid, which as a marker must never be restarted
     (40, 186, Host(&[Int, Int, Struct(Both, Shape("l")), Size])), // sendfile
     (41, 326, Host(&[Int, Int, Int])), // socket
     (42, 328, Own(Kernel::connect)),
@@ -213,6 +213,7 @@ const COMMON: &[(u64, u64, Service)] = &[
     (283, 306, Host(&[Int, Int])), // timerfd_create
     (285, 309, Host(&[Int, Int, Wide, Wide])), // fallocate
     (286, 311, Host(&[Int, Int, Struct(In, TIMES), Struct(Out, TIMES)])), // timerfd_settime
+    (289, 313, Host(&[Int, Struct(In, MASK), EIGHT, Skip, Int])), // signalfd4
     (290, 314, Host(&[Int, Int])), // eventfd2
     (292, 316, Host(&[Int, Int, Int])), // dup3
     (293, 317, Host(&[Struct(Out, Shape("ii")), Int])), // pipe2
@@ -243,7 +244,6 @@ const WIDE: &[(u64, u64, Service)] = &[
     (137, 99, Host(&[Lookup, Struct(Out, STATFS)])), // statfs
     (138, 100, Host(&[Int, Struct(Out, STATFS)])), // fstatfs
     (262, 291, Host(&[Int, Lookup, Struct(Out, STAT), Int])), // newfstatat
-    (289, 313, Host(&[Int, Struct(In, MASK), EIGHT, Skip, Int])), // signalfd4
     (295, 320, Host(&[Int, Sinks(2), Size, Wide])), // preadv
     (296, 321, Host(&[Int, Sources(2), Size, Wide])), // pwritev
 ];

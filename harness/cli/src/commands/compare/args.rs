@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(short = 'P', long, num_args = 3, value_names = ["VAR", "MIN", "MAX"], allow_negative_numbers = true)]
     pub parameter_scan: Vec<String>,
 
-    /// What runs the commands: native, or qemu for a modelled machine
+    /// What runs the commands: native, or qemu or unicorn for a modelled machine
     #[arg(long, value_name = "ENGINE", default_value = "native")]
     pub engine: EngineKind,
 

@@ -7,13 +7,13 @@ mod summary;
 use std::time::Duration;
 
 use gimbal_engine::Stop;
-use gimbal_experiment::{ChosenEngine, Comparison, MOST_ROUNDS, Model, Rounds};
+use gimbal_experiment::{ChosenEngine, Comparison, MOST_ROUNDS, Rounds};
 use gimbal_results::{Design, Metric, Run, Stopping};
 use gimbal_stats::FIRST_LOOK;
 use serde_json::json;
 
 pub use self::args::Args;
-use super::sim::MachineFlags;
+use super::sim::programs_of;
 use crate::failure::{Failure, Outcome};
 use crate::measuring::Display;
 
@@ -38,11 +38,8 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn choose_engine(args: &Args) -> Result<ChosenEngine, Failure> {
-    let MachineFlags { ref cpu, l1i, l1d, ll, epoch_instructions } = args.machine;
-    Ok(ChosenEngine::new(
-        args.engine,
-        &Model { cpu: cpu.clone(), caches: [l1i, l1d, ll], epoch_instructions },
-    )?)
+    let candidates = candidates::candidates(args)?;
+    args.machine.choose(args.engine, &programs_of(candidates.iter().map(|candidate| &candidate.command)))
 }
 
 fn metric(args: &Args, engine: &ChosenEngine) -> Result<Metric, Failure> {

@@ -78,7 +78,7 @@ impl<'a> Document<'a> {
         Self {
             command,
             target: guest.program.target,
-            engine: "qemu",
+            engine: guest.emulation.kind().name(),
             machine,
             seed,
             stabilized: guest.program.inventory.is_some(),

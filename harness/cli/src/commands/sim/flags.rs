@@ -8,9 +8,11 @@ use std::path::{self, Path, PathBuf};
 use gimbal_engine::Request;
 use gimbal_engine::model::{CacheSpec, Cpu, parse_geometry};
 use gimbal_engine::process::{Input, Output};
-use gimbal_engine::qemu::{DEFAULT_EPOCH_INSTRUCTIONS, Qemu, fixed_environment};
-use gimbal_results::Seed;
+use gimbal_engine::qemu::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator, fixed_environment};
+use gimbal_experiment::{ChosenEngine, Model};
+use gimbal_results::{EngineKind, Seed};
 
+use super::fallback::{Choice, choose_engine};
 use crate::failure::Failure;
 
 /// The caller's settings of the runtime, which are the only variables that a guest inherits.
@@ -39,13 +41,27 @@ pub struct MachineFlags {
 
 impl MachineFlags {
     /// The engine that models this machine.
-    pub fn engine(&self) -> Result<Qemu, Failure> {
+    pub fn engine(&self, emulation: Emulation) -> Result<Simulator, Failure> {
         let mut cpu =
             self.cpu.as_deref().map(Cpu::named).transpose().map_err(Failure::input)?.unwrap_or_default();
         (cpu.l1i, cpu.l1d, cpu.ll) = (self.l1i, self.l1d, self.ll);
-        let mut engine = Qemu::new(cpu);
+        let mut engine = Simulator::new(emulation, cpu);
         engine.epoch_instructions = self.epoch_instructions.unwrap_or(DEFAULT_EPOCH_INSTRUCTIONS);
         Ok(engine)
+    }
+
+    /// The machine that they describe.
+    pub fn model(&self) -> Model {
+        let Self { ref cpu, l1i, l1d, ll, epoch_instructions } = *self;
+        Model { cpu: cpu.clone(), caches: [l1i, l1d, ll], epoch_instructions }
+    }
+
+    /// The engine `asked` for, or the one that stands in for it on `programs`.
+    pub fn choose(&self, asked: EngineKind, programs: &[PathBuf]) -> Result<ChosenEngine, Failure> {
+        let Choice { engine, warning } = choose_engine(asked, programs);
+        let mut chosen = ChosenEngine::new(engine, &self.model())?;
+        chosen.warning = warning;
+        Ok(chosen)
     }
 }
 

@@ -1,6 +1,7 @@
 //! `gimbal sim`.
 
 mod document;
+mod fallback;
 mod flags;
 mod text;
 
@@ -13,6 +14,7 @@ use gimbal_engine::{Error, Exit, Stop};
 use gimbal_results::Seed;
 
 use self::document::Document;
+pub use self::fallback::{Choice, EngineFlag, programs_of};
 pub use self::flags::{GuestFlags, MachineFlags};
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::{self, JsonFlag};
@@ -23,9 +25,8 @@ use crate::output::{self, JsonFlag};
 /// layout: to tell whether a change is faster, use `gimbal compare --engine qemu`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The emulator
-    #[arg(long, value_parser = ["qemu"], default_value = "qemu")]
-    engine: String,
+    #[command(flatten)]
+    engine: EngineFlag,
     #[command(flatten)]
     machine: MachineFlags,
     /// The seed of a stabilized program's layout
@@ -52,12 +53,17 @@ pub fn run(args: Args) -> Outcome {
     [&args.cachegrind_out, &args.json.json].into_iter().flatten().try_for_each(check_destination)?;
     let request = args.guest.request(args.seed, profile_takes_stdout || args.json.takes_stdout())?;
     let with_profile = args.top > 0 || args.cachegrind_out.is_some();
-    let simulation =
-        args.machine.engine()?.simulate(&request, with_profile, &Stop::on_signals()).map_err(failure)?;
+    let Choice { engine, warning } = args.engine.choose(std::slice::from_ref(&request.program));
+    let simulation = args
+        .machine
+        .engine(engine)?
+        .simulate(&request, with_profile, &Stop::on_signals())
+        .map_err(failure)?;
     let counted = whole_counts(&simulation, &args.guest.name())?;
     let document = Document::new(&simulation, counted, args.guest.words(), args.seed);
     let text = if profile_takes_stdout { String::new() } else { text::render(&document, args.top) };
-    args.json.emit(&text, &document, &warnings(&simulation, &args.guest.name()))?;
+    let warnings: Vec<_> = warning.into_iter().chain(warnings(&simulation, &args.guest.name())).collect();
+    args.json.emit(&text, &document, &warnings)?;
     if let (Some(path), Some(profile)) = (&args.cachegrind_out, &counted.profile) {
         let command =
             args.guest.words().join(" ") + if document.complete { "" } else { " (INCOMPLETE COUNTS)" };
@@ -90,7 +96,7 @@ fn whole_counts<'a>(simulation: &'a Simulation, name: &str) -> Result<&'a Counte
         Failure::tool(match simulation.observation.answer.exit {
             Exit::Code(0) => format!("{name} {}", Gap::Silent),
             exit @ Exit::Code(_) => {
-                format!("{name} {exit} and left no counts; its own or QEMU's message is above")
+                format!("{name} {exit} and left no counts; its own or the emulator's message is above")
             }
             exit => format!("{name} {exit}; a part of a run has no counts to report"),
         })

@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     pub step: Option<u64>,
 
-    /// native or qemu [default: native, unless a machine is described or the program is for another one]
+    /// native, qemu or unicorn [default: native, unless a machine is described or the program is for another one]
     #[arg(long, value_name = "ENGINE")]
     pub engine: Option<EngineKind>,
 

@@ -16,7 +16,7 @@ use gimbal_toolchain::{Program, Target};
 use serde::Serialize;
 
 pub use self::args::Args;
-use super::sim::{MachineFlags, check_destination};
+use super::sim::check_destination;
 use crate::failure::{Failure, Outcome, Status};
 use crate::measuring::Display;
 
@@ -82,12 +82,11 @@ fn request(args: &Args) -> Result<Request, Failure> {
 }
 
 fn choose_engine(args: &Args, program: &Path) -> Result<ChosenEngine, Failure> {
-    let MachineFlags { ref cpu, l1i, l1d, ll, epoch_instructions } = args.machine;
-    let model = Model { cpu: cpu.clone(), caches: [l1i, l1d, ll], epoch_instructions };
+    let model = args.machine.model();
     let is_foreign = || Program::open(program).is_ok_and(|program| Some(program.target) != Target::host());
     let usual =
         || if model != Model::default() || is_foreign() { EngineKind::Qemu } else { EngineKind::Native };
-    Ok(ChosenEngine::new(args.engine.unwrap_or_else(usual), &model)?)
+    args.machine.choose(args.engine.unwrap_or_else(usual), &[program.to_owned()])
 }
 
 fn metric(args: &Args, engine: &ChosenEngine) -> Result<Metric, Failure> {

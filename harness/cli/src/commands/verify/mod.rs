@@ -15,16 +15,18 @@ use gimbal_results::Seed;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::sim::{GuestFlags, check_destination, failure};
+use super::sim::{Choice, EngineFlag, GuestFlags, check_destination, failure};
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::{self, JsonFlag};
 
 /// Check from outside that a program's code, stack, heap and globals really are placed at random
 ///
-/// The program runs under QEMU with many seeds, and is judged by the addresses that it executes. The status
+/// The program runs under an emulator with many seeds, and is judged by the addresses that it executes. The status
 /// is 1 if a region fails. With a sound runtime that happens in at most 1 call of 100.
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    engine: EngineFlag,
     /// The first of the seeds, which are consecutive [default: a fresh one]
     #[arg(long, value_name = "S")]
     seed: Option<Seed>,
@@ -79,10 +81,12 @@ pub fn run(args: Args) -> Outcome {
     let request = request(&args)?;
     let effort =
         Effort { runs: args.runs, instructions: args.instructions, ignore_failure: args.ignore_failure };
+    let Choice { engine, warning } = args.engine.choose(std::slice::from_ref(&request.program));
     let bar = ProgressBar::new(args.runs.into());
-    let verification = verify(&request, effort, &Stop::on_signals(), &|| bar.inc(1));
+    let verification = verify(&request, engine, effort, &Stop::on_signals(), &|| bar.inc(1));
     bar.finish_and_clear();
-    let verification = verification.map_err(failure)?;
+    let mut verification = verification.map_err(failure)?;
+    verification.warnings.extend(warning);
     let text =
         if picture_takes_stdout { String::new() } else { text::render(&args.guest.name(), &verification) };
     let document = Document { command: args.guest.words(), verification: &verification };

@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use self::naming::Naming;
 use self::scene::{Scene, files_of};
 use super::simulation::{add, profile_builder};
-use super::{Counted, Guest, Observation, Qemu, Simulation};
+use super::{Counted, Guest, Observation, Simulation, Simulator};
 use crate::model::Machine;
 use crate::{Error, Request, Stop};
 
@@ -51,7 +51,7 @@ pub struct Diagnosis {
 
 /// Makes such runs of one program.
 pub struct Blamer<'a> {
-    engine: &'a Qemu,
+    engine: &'a Simulator,
     guest: Guest,
     machine: Machine,
     scene: Scene,
@@ -60,7 +60,7 @@ pub struct Blamer<'a> {
 
 impl<'a> Blamer<'a> {
     /// Learns where the program and its libraries load from `pilot`, a run with a profile.
-    pub fn new(engine: &'a Qemu, pilot: Simulation) -> Result<Self, Error> {
+    pub fn new(engine: &'a Simulator, pilot: Simulation) -> Result<Self, Error> {
         let scene = Scene::new(&pilot.guest, &pilot.observation)?;
         let objects =
             NamedTempFile::with_prefix("gimbal-objects-").map_err(Error::file(&std::env::temp_dir()))?;
@@ -78,7 +78,7 @@ impl<'a> Blamer<'a> {
         &self.machine
     }
 
-    /// Makes one run, whose counts are those of [`Qemu::simulate`]. A `survey` also predicts aliasing.
+    /// Makes one run, whose counts are those of [`Simulator::simulate`]. A `survey` also predicts aliasing.
     pub fn observe(&self, request: &Request, survey: bool, stop: &Stop) -> Result<Observation, Error> {
         let mut observer = self.engine.observer(self.machine(), true);
         observer.mode = "blame";

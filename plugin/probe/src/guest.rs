@@ -81,7 +81,7 @@ impl Guest {
         }
     }
 
-    /// What the system call `number` means to the plugin. QEMU does not implement `clone3`.
+    /// What the system call `number` means to the plugin. Neither emulator implements `clone3`.
     pub fn call(&self, number: i64, arguments: [u64; 3]) -> Option<Call> {
         let [first, second, third] = arguments.map(|argument| argument & self.word_mask);
         let known = self.numbers;

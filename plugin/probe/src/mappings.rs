@@ -1,6 +1,6 @@
 //! Which file guest code came from, for naming functions in shared libraries.
 //!
-//! QEMU maps the guest's files into its own address space, so the host's `/proc/self/maps` lists them.
+//! Both emulators map the guest's files into their own address space, so the host's `/proc/self/maps` lists them.
 //! It is read when code is translated and not at exit, because a library may be unloaded by then.
 
 use std::fs;

@@ -16,17 +16,17 @@ pub trait Consumer: Send + Sized + 'static {
     /// Whether it wants [`Self::registers`], which slows every block.
     const READS_REGISTERS: bool = false;
 
-    /// Reads the plugin's arguments.
+    /// Reads the run's arguments.
     fn settings(options: &Options) -> Result<Self::Settings, String>;
 
     /// A consumer that has seen nothing. `code_start` is where the program's lowest executable segment
     /// was loaded.
     fn new(settings: &Self::Settings, code_start: u64) -> Self;
 
-    /// QEMU is translating `block`, and `bytes` gives its machine code.
+    /// The emulator is translating `block`, and `bytes` gives its machine code.
     fn translated(_settings: &Self::Settings, _block: &Block, _bytes: impl FnOnce() -> Vec<u8>) {}
 
-    /// Comes before [`Self::enter`], where this QEMU's registers can be read.
+    /// Comes before [`Self::enter`], where the emulator's registers can be read.
     fn registers(&mut self, _block: &'static Block, _registers: Registers) {}
 
     /// `block` is about to run.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use gimbal_machine::{Block, Code, Exit};
 
 use crate::consumer::Consumer;
+use crate::emulator::Services;
 use crate::guest::Call;
 use crate::journal::{Journal, line, spelled};
 use crate::mappings::{self, Mappings};
@@ -23,7 +24,7 @@ struct Placement {
     code_start: u64,
 }
 
-/// The state behind the plugin's one lock, which no block or data access takes.
+/// The state that no block or data access touches, so that it can be behind a lock.
 pub struct Process<C: Consumer> {
     /// Set at the first translation.
     placement: Option<Placement>,
@@ -44,7 +45,8 @@ pub struct Process<C: Consumer> {
 
 impl<C: Consumer> Process<C> {
     /// The first process of a run.
-    pub fn new(options: &Options) -> Result<Self, String> {
+    pub fn new(options: &Options, services: Services) -> Result<Self, String> {
+        services.install();
         let mut process = Self {
             placement: None,
             program: (options.path("program")?.to_owned(), options.number("code-offset")?),
@@ -81,7 +83,7 @@ impl<C: Consumer> Process<C> {
         self.placement = Some(Placement { guest_base, code_start: code_start.unwrap_or(0) });
     }
 
-    /// The block for code that QEMU is translating.
+    /// The block for code that the emulator is translating.
     pub fn block(
         &mut self,
         start: u64,

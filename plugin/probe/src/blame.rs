@@ -8,9 +8,10 @@ use gimbal_machine::blame::{Allocator, Blame, Memory, Object, Registers, Spot};
 use gimbal_machine::{Access, Block, Code, Phase, Site, Spec};
 
 use crate::consumer::Consumer;
+use crate::emulator::services;
 use crate::journal::line;
+use crate::model;
 use crate::options::Options;
-use crate::{ffi, model};
 
 /// What the engine says of the program.
 pub struct Settings {
@@ -69,7 +70,7 @@ impl Consumer for Blamer {
 
     fn registers(&mut self, block: &'static Block, registers: Registers) {
         self.has_registers = true;
-        self.blame.follow(block, registers, ffi::read_guest_pointer);
+        self.blame.follow(block, registers, services().read_guest_pointer);
     }
 
     fn enter(&mut self, block: &'static Block) {

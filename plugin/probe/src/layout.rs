@@ -9,7 +9,7 @@ use gimbal_machine::observer::{Map, Memory, Observer, Scene, Sightings};
 use gimbal_machine::{Access, Block, Code, Exit, Isa, Phase, Site};
 
 use crate::consumer::Consumer;
-use crate::ffi;
+use crate::emulator::services;
 use crate::guest::Guest;
 use crate::journal::line;
 use crate::options::Options;
@@ -55,7 +55,7 @@ impl Consumer for Layout {
     #[inline(always)]
     fn enter(&mut self, block: &'static Block) {
         if self.0.enter(block) {
-            ffi::end_process::<Self>();
+            (services().end_process)();
         }
     }
 

@@ -1,10 +1,10 @@
-//! The plugin's arguments.
+//! The arguments that the engine gives an emulator.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// The `name=value` pairs that follow the file name in `-plugin`.
+/// The `name=value` pairs in QEMU's `-plugin`, or on the Unicorn helper's command line.
 pub struct Options(pub Vec<Vec<u8>>);
 
 impl Options {

@@ -3,7 +3,7 @@
 use gimbal_machine::{Block, Phase};
 
 use crate::consumer::Consumer;
-use crate::ffi;
+use crate::emulator::services;
 use crate::guest::Call;
 
 /// The runtime's markers.
@@ -80,13 +80,13 @@ impl<C: Consumer> Thread<C> {
         if self.countdown < 0 { self.tick_and_enter(block) } else { self.consumer.enter(block) }
     }
 
-    /// QEMU's handler runs before the signal call returns, and the guest gets the signal when this block
+    /// The emulator's handler runs before the signal call returns, and the guest gets the signal when this block
     /// ends. So a tick lands on the same instruction in every run.
     #[cold]
     #[inline(never)]
     fn tick_and_enter(&mut self, block: &'static Block) {
         self.countdown = self.pace.next_epoch();
-        if self.signal.is_some_and(ffi::signal_own_thread) {
+        if self.signal.is_some_and(services().signal_own_thread) {
             self.ticks += 1;
         }
         self.consumer.enter(block);
@@ -95,7 +95,7 @@ impl<C: Consumer> Thread<C> {
     /// Acts on one of the runtime's markers.
     pub fn marker(&mut self, marker: u64) {
         match marker {
-            TAKES_TICKS => self.set_signal(ffi::only_blocked_signal()),
+            TAKES_TICKS => self.set_signal((services().only_blocked_signal)()),
             TAKES_NO_TICKS => self.set_signal(None),
             RUNTIME_BEGINS => self.set_runtime_depth(self.runtime_depth + 1),
             RUNTIME_ENDS => self.set_runtime_depth(self.runtime_depth.saturating_sub(1)),
