@@ -25,17 +25,21 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Reads the process's arguments and environment. The guest gets that environment, and each option `env`,
-    /// which is for variables that the host's loader would act on.
+    /// Reads the process's arguments and environment. The guest gets that environment without the variable
+    /// of each option `unset`, and with each option `env`, which is for variables that the host's loader would act on.
     pub fn from_command_line() -> Result<(Options, Self), String> {
         let mut words = env::args_os().skip(1);
         let options =
             Options(words.by_ref().take_while(|word| word != "--").map(OsString::into_vec).collect());
         let program = words.next().ok_or("usage: NAME=VALUE... -- FILE ARGV0 ARGUMENT...")?.into();
-        let hidden =
-            options.0.iter().filter_map(|pair| Some(OsString::from_vec(pair.strip_prefix(b"env=")?.into())));
-        let env =
-            env::vars_os().map(|(name, value)| [name, value].join("=".as_ref())).chain(hidden).collect();
+        let all = |prefix: &'static [u8]| {
+            options
+                .0
+                .iter()
+                .filter_map(move |pair| Some(OsString::from_vec(pair.strip_prefix(prefix)?.into())))
+        };
+        let shared = env::vars_os().filter(|(name, _)| all(b"unset=").all(|unset| unset != *name));
+        let env = shared.map(|(name, value)| [name, value].join("=".as_ref())).chain(all(b"env=")).collect();
         let sysroot = options.path("sysroot").unwrap_or(Path::new("/")).to_owned();
         let random = random_bytes(options.number("seed").ok())?;
         Ok((options, Self { program, argv: words.collect(), env, sysroot, random }))

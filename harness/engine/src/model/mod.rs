@@ -15,5 +15,5 @@ pub use self::cpu::{Cpu, Machine, PRESETS, parse_geometry};
 pub(crate) use self::folding::Folding;
 pub(crate) use self::locals::Locals;
 pub use self::profile::{Function, Line, Owner, Profile};
-pub(crate) use self::profile::{ProfileBuilder, Source};
+pub(crate) use self::profile::{Libraries, ProfileBuilder, Source};
 pub(crate) use self::symbols::Symbols;

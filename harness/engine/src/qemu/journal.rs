@@ -93,7 +93,7 @@ impl Journal {
         self.text.lines().map(Record::parse)
     }
 
-    pub(super) fn lines_of(&self, keyword: &'static str) -> impl Iterator<Item = Record<'_>> {
+    pub(crate) fn lines_of(&self, keyword: &'static str) -> impl Iterator<Item = Record<'_>> {
         let has_keyword =
             move |line: &&str| line.strip_prefix(keyword).is_some_and(|rest| rest.starts_with(' '));
         self.text.lines().filter(has_keyword).filter_map(|line| Record::parse(line).ok())

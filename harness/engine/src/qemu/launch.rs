@@ -18,6 +18,8 @@ use crate::{Answer, Error, Request, Stop};
 
 /// Paths are padded to a multiple of this.
 const PATH_BYTES: usize = 512;
+/// Variables that start so stay in the emulator's environment, and out of the guest's.
+const HIDDEN_PREFIX: &str = "GIMBAL_SIMULATOR_";
 
 /// An environment that owes nothing to the caller's, to start a [`Request::env`] from.
 pub fn fixed_environment() -> Environment {
@@ -61,12 +63,7 @@ impl Guest {
         let (stats_path, log_path) = (mailbox.path().join("stats"), mailbox.path().join("layout"));
         // A program that is not stabilized gets a seed only if the request has one, for a preloaded allocator.
         let mut job = Job { env: request.env.clone(), ..request.job() };
-        if self.program.inventory.is_some() {
-            job.env.insert("GIMBAL_SEED".into(), format!("{:0>20}", request.seed.to_string()).into());
-            job.env.insert("GIMBAL_CLOCK".into(), "external".into());
-            job.env.insert("GIMBAL_STATS".into(), padded(&stats_path));
-            job.env.extend(observer.layout_log.then(|| ("GIMBAL_LAYOUT_LOG".into(), padded(&log_path))));
-        }
+        job.env.extend(self.runtime_settings(request, observer, [&stats_path, &log_path]));
         let finished = self.observed(job, request.seed, observer, &mailbox)?.run(stop)?;
         if let Some(reason) = mailbox.refusal().filter(|_| self.emulation == Emulation::Unicorn) {
             let way_out = "run it with --engine qemu; `gimbal doctor` says whether yours has plugins";
@@ -90,17 +87,43 @@ impl Guest {
     /// Makes `job` run under the emulator, which answers through `mailbox`.
     fn observed(&self, job: Job, seed: Seed, observer: &Observer, mailbox: &Mailbox) -> Result<Job, Error> {
         let (mut arguments, seed) = (self.plugin_arguments(observer), OsString::from(seed.to_string()));
+        let hidden = job
+            .env
+            .keys()
+            .filter(|name| name.as_encoded_bytes().starts_with(HIDDEN_PREFIX.as_bytes()))
+            .cloned();
         match self.emulation {
             Emulation::Qemu => {
-                let options =
+                let mut options =
                     vec!["-seed".into(), seed, "-plugin".into(), mailbox.plugin_option(&arguments)?];
+                options.extend(hidden.flat_map(|name| ["-U".into(), name]));
                 self.wrap(job, options, padded(&self.path))
             }
             Emulation::Unicorn => {
                 arguments.extend([("seed", seed), ("folder", mailbox.path().into())]);
+                arguments.extend(hidden.map(|name| ("unset", name)));
                 self.wrap_in_helper(job, &arguments, padded(&self.path))
             }
         }
+    }
+
+    /// The variables for the runtime. A plain program may yet load a
+    /// stabilized library, whose runtime finds them under a prefix in the emulator's own environment.
+    fn runtime_settings(
+        &self,
+        request: &Request,
+        observer: &Observer,
+        [stats, log]: [&Path; 2],
+    ) -> Environment {
+        let prefix = if self.program.inventory.is_some() { "" } else { HIDDEN_PREFIX };
+        let settings = [
+            ("GIMBAL_SEED", format!("{:0>20}", request.seed.to_string()).into()),
+            ("GIMBAL_CLOCK", "external".into()),
+            ("GIMBAL_STATS", padded(stats)),
+        ];
+        let settings =
+            settings.into_iter().chain(observer.layout_log.then(|| ("GIMBAL_LAYOUT_LOG", padded(log))));
+        settings.map(|(name, value)| (format!("{prefix}{name}").into(), value)).collect()
     }
 
     fn plugin_arguments(&self, observer: &Observer) -> Vec<(&'static str, OsString)> {

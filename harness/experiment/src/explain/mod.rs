@@ -56,14 +56,22 @@ impl Inquiry {
         let (mut findings, mut samples, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for (command, number) in commands.iter().zip(0..) {
             let case = Case::open(self, command, progress)?;
-            let settings = command.random_settings(self.seed, number, self.layouts, case.is_stabilized());
+            // A plain program may load stabilized libraries, which follow the seed.
+            let has_libraries = case.has_stabilized_libraries();
+            let settings = command.random_settings(
+                self.seed,
+                number,
+                self.layouts,
+                case.is_stabilized() || has_libraries,
+            );
             let (found, mut trials) = case.investigate(settings, progress)?;
             let doubts = trials.iter().flat_map(|trial| &trial.diagnosis.warnings);
             warnings.extend(doubts.map(|doubt| format!("`{}` {doubt}", command.text)));
             if !found.stabilized {
                 warnings.push(format!(
-                    "`{}` is not stabilized, so only its stack moved from layout to layout; build it with `gimbal cc` to cover code, globals and heap",
-                    command.text
+                    "`{}` is not stabilized, so only its stack{} moved from layout to layout; build it with `gimbal cc` to cover code, globals and heap",
+                    command.text,
+                    if has_libraries { " and its stabilized libraries' code" } else { "" }
                 ));
             }
             trials.truncate(self.layouts);
@@ -95,6 +103,12 @@ impl<'a> Case<'a> {
         let pilot = inquiry.engine.simulate(&command.request(&setting), true, &Stop::default())?;
         check(&pilot.observation, command, &command.replay(&setting, &inquiry.machine_flags))?;
         Ok(Self { inquiry, command, blamer: Blamer::new(&inquiry.engine, pilot)? })
+    }
+
+    fn has_stabilized_libraries(&self) -> bool {
+        let guest = self.blamer.guest();
+        let variable = |name: &str| self.command.line.variables.get(name).map(Into::into);
+        !guest.program.stabilized_libraries(&guest.path, variable, None).is_empty()
     }
 
     fn is_stabilized(&self) -> bool {

@@ -81,7 +81,7 @@ impl<'a> Document<'a> {
             engine: guest.emulation.kind().name(),
             machine,
             seed,
-            stabilized: guest.program.inventory.is_some(),
+            stabilized: guest.program.inventory.is_some() || observation.answer.runtime.is_some(),
             exit_status: if let Exit::Code(code) = observation.answer.exit { Some(code) } else { None },
             complete: observation.gaps.is_empty(),
             processes: observation.journals.len(),
