@@ -135,7 +135,7 @@ fn inspect_says_what_each_function_of_a_mixed_stripped_program_got() {
         toolbox.write("reads.c", "void *reads(void) { return __builtin_return_address(0); }");
         let ended = toolbox.run(&format!(
             "gimbal cc -O2 -c {FRAMES} --gimbal-returns=xor-process \"$GUEST/calls/arguments.c\" reads.c; gimbal cc -O2 -c other.c
-             gimbal cc -r *.o -o all.r; gimbal cc -s -Wl,--gc-sections,-u,plain,-u,reads all.r; ./a.out >&2; gimbal inspect a.out >&2; gimbal inspect a.out --json -"
+             gimbal cc -r *.o -o all.ro; gimbal cc -s -Wl,--gc-sections,-u,plain,-u,reads all.ro; ./a.out >&2; gimbal inspect a.out >&2; gimbal inspect a.out --json -"
         ));
         let (frames, returns) = (&ended.json()["frames"], &ended.json()["returns"]);
         for name in ["by_value", "passes_on", "variable", "many", "floating"] {
