@@ -22,12 +22,12 @@ static void count_sample(const struct module *module, bool is_cold) {
 // Notes the interrupted function and its callers. Runs in a signal handler.
 static inline void note_what_runs(ucontext_t *context, struct position position) {
   if (!options.cache.hot) return;
-  struct walk walk = {arch_stack_pointer(context), arch_frame_pointer(context), UINTPTR_MAX};
+  struct walk walk = {arch_stack_pointer(context), arch_frame_pointer(context), UINTPTR_MAX, 0};
   const struct module *module = position.module;
   bool is_cold = mark_seen(position);
   for (int depth = 0; depth < DEEPEST_WALK; depth++) {
     uintptr_t *slot = step_out(&walk, position, depth == 0 ? context : NULL);
-    if (!slot || !find_in_copies(*slot - 1, &position)) break;
+    if (!slot || !find_in_copies((*slot ^ walk.cookie) - 1, &position)) break;
     if (position.module != module) {
       count_sample(module, is_cold);
       module = position.module, is_cold = false;
