@@ -46,7 +46,9 @@ static void *run_thread(void *state) {
 INTERPOSED int pthread_create(pthread_t *handle, const pthread_attr_t *given, void *(*routine)(void *),
                               void *argument) {
   static atomic_uint threads_created;
-  __typeof__(pthread_create) *next = (__typeof__(next))find_next("pthread_create");
+  static _Atomic(void *) found;
+  if (!found) found = find_next("pthread_create");
+  __typeof__(pthread_create) *next = (__typeof__(next))(void *)found;
   struct thread_attributes attributes;
   if (!options.regions) return next(handle, given, routine, argument);
   if (!open_attributes(&attributes, given)) return EAGAIN;

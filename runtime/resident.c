@@ -23,16 +23,19 @@ static int note_host(struct dl_phdr_info *first, size_t size, void *unused) {
   return 1;
 }
 
-// Two runtimes would take the tick's signal from each other. A stabilized program's last segment is its
-// table.
+static bool starts_with_table(const ElfW(Phdr) * segment) {
+  return segment->p_type == PT_LOAD && (segment->p_flags & PF_R) &&
+         segment->p_filesz >= sizeof(struct table) &&
+         *(const uint32_t *)(host.dlpi_addr + segment->p_vaddr) == TABLE_MAGIC;
+}
+
+// Two runtimes would take the tick's signal from each other.
 static const char *why_not_in_this_host(void) {
   if (*host.dlpi_name) return "dlmopen loaded it, apart from the program's own libraries";
-  const ElfW(Phdr) *last = NULL;
   for (int i = 0; i < host.dlpi_phnum; i++)
-    if (host.dlpi_phdr[i].p_type == PT_LOAD) last = &host.dlpi_phdr[i];
-  bool has_table = last && (last->p_flags & PF_R) && last->p_filesz >= sizeof(struct table) &&
-                   *(const uint32_t *)(host.dlpi_addr + last->p_vaddr) == TABLE_MAGIC;
-  return has_table ? "the program's own runtime takes no libraries; link the program again" : NULL;
+    if (starts_with_table(&host.dlpi_phdr[i]))
+      return "the program's own runtime takes no libraries; link the program again";
+  return NULL;
 }
 
 // What the host's own calls reach, which may be a preloaded library's. A fixed-address program that takes a

@@ -73,6 +73,23 @@ fn list<const WORDS: usize>(records: &[[u32; WORDS]]) -> (usize, &[u32]) {
 }
 
 impl Table {
+    /// As much of the inventory as tells how well the code moves.
+    pub fn code_inventory(&self) -> Inventory {
+        let string = |offset: u32| {
+            let text = self.strings[offset as usize..].split(|&byte| byte == 0).next();
+            String::from_utf8_lossy(text.unwrap_or_default()).into_owned()
+        };
+        let item = |&[address, size, alignment, name, pinned]: &[u32; ITEM_WORDS]| Item {
+            name: string(name),
+            address: address.into(),
+            size: size.into(),
+            alignment: alignment.into(),
+            pinned: (pinned != 0).then(|| string(pinned)),
+        };
+        let functions = self.function_items.iter().map(item).collect();
+        Inventory { functions, generations: self.header.generation_count.into(), ..Inventory::default() }
+    }
+
     pub fn encode(&self, target: Target) -> Vec<u8> {
         let header = &self.header;
         let fixed: [u32; FIXED_WORDS] = [

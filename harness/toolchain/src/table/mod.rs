@@ -13,6 +13,7 @@ pub use format::read_inventory;
 
 use sha2::{Digest, Sha256};
 
+use crate::Inventory;
 use crate::image::{Image, Problem};
 use crate::plan::{Plan, Reason};
 
@@ -27,10 +28,10 @@ pub const NEAR_ARENA_SECTION: &str = ".gimbal.code";
 pub const TOO_MUCH_STATIC_DATA: &str =
     "its code and static data take up 2 GiB or more; put the large arrays on the heap";
 
-/// The executable or library `bytes`, with a move table in place of its placeholder.
+/// The executable or library `bytes`, with a move table in place of its placeholder; and its functions.
 ///
 /// `merged_data` says that the link had to merge the globals' sections.
-pub fn add_to(bytes: &[u8], image: &Image, merged_data: bool) -> Result<Vec<u8>, Problem> {
+pub fn add_to(bytes: &[u8], image: &Image, merged_data: bool) -> Result<(Vec<u8>, Inventory), Problem> {
     let mut plan = Plan::new(image);
     arenas::pin_what_does_not_fit(image, &mut plan);
     let mut table = build(image, &plan, merged_data)?;
@@ -44,7 +45,8 @@ pub fn add_to(bytes: &[u8], image: &Image, merged_data: bool) -> Result<Vec<u8>,
         append_identity(&mut encoded, image);
         index = frame_index::moved_to(image, u64::from(table.header.address) + encoded.len() as u64)?;
     }
-    embed::embed(bytes, image, &encoded, &index, table.header.arena_end.into())
+    let file = embed::embed(bytes, image, &encoded, &index, table.header.arena_end.into())?;
+    Ok((file, table.code_inventory()))
 }
 
 fn build(image: &Image, plan: &Plan, merged_data: bool) -> Result<format::Table, Problem> {

@@ -15,7 +15,7 @@ use super::{
     Compiler, Finished, KEEP_CONSTANTS_APART, KEEP_FUNCTIONS_APART, KEEP_VARIABLES_APART, compile_flags,
 };
 use crate::image::{Image, Symbol};
-use crate::{Error, Inventory, Item, Program, Target, arch, table};
+use crate::{Error, Inventory, Item, Target, arch, table};
 
 /// The shared unwinder must find the runtime's stand-in for this.
 const UNWINDER_HOOK: &str = "_Unwind_Find_FDE";
@@ -133,7 +133,7 @@ fn finish(path: &Path, left_in_place: Option<&str>, strip: Option<&str>) -> Resu
     let bytes = fs::read(path).map_err(Error::file(path))?;
     let image = Image::parse(&bytes).map_err(cannot)?;
     check_linked(&image)?;
-    let stabilized = table::add_to(&bytes, &image, left_in_place.is_some()).map_err(cannot)?;
+    let (stabilized, inventory) = table::add_to(&bytes, &image, left_in_place.is_some()).map_err(cannot)?;
     fs::write(path, stabilized).map_err(Error::file(path))?;
     if let Some(strip) = strip {
         let status = Command::new(strip).arg("--").arg(path).status();
@@ -143,7 +143,6 @@ fn finish(path: &Path, left_in_place: Option<&str>, strip: Option<&str>) -> Resu
     }
     let crowded =
         left_in_place.map(|what| format!("it has more sections than GNU ld allows, so {what} stay put"));
-    let inventory = Program::open(path)?.inventory.unwrap_or_default();
     let warnings = crowded.into_iter().chain(weakness(&inventory));
     Ok(warnings.map(|warning| format!("{}: {warning}", path.display())).collect())
 }
