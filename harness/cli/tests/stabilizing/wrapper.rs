@@ -92,7 +92,7 @@ fn a_shared_library_works_and_can_call_back_and_throw() {
         // 2 × (1 + … + 20000) + 20000, less 2 × 50000 + 4 for the four that throw.
         assert_eq!(toolbox.stress("", "./a.out").0, "399939996 4 20000\n");
         assert_eq!(toolbox.pinned("a.out", "counter").unwrap(), "shared libraries can see it");
-        toolbox.run("gimbal inspect a.out").says("stay put: ./libapply.so");
+        toolbox.run("gimbal inspect a.out").says("Functions of ./libapply.so that move");
     }
 }
 
