@@ -125,7 +125,7 @@ fn variable(setting: &OsStr) -> Result<(OsString, OsString), Failure> {
 }
 
 /// Finds a program as a shell would.
-fn find_program(name: &OsStr) -> Result<PathBuf, Failure> {
+pub fn find_program(name: &OsStr) -> Result<PathBuf, Failure> {
     let found =
         if name.as_bytes().contains(&b'/') { Some(PathBuf::from(name)) } else { which::which(name).ok() };
     let found = found.ok_or_else(|| {

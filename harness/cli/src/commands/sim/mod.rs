@@ -15,7 +15,7 @@ use gimbal_results::Seed;
 
 use self::document::Document;
 pub use self::fallback::{Choice, EngineFlag, programs_of};
-pub use self::flags::{GuestFlags, MachineFlags};
+pub use self::flags::{GuestFlags, MachineFlags, find_program};
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::{self, JsonFlag};
 
