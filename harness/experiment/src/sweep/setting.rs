@@ -23,6 +23,8 @@ pub(super) struct Setting<'a> {
     base: Request,
     pub stabilized: bool,
     pub preloaded: bool,
+    /// Whether it is linked with a stabilized library.
+    has_libraries: bool,
 }
 
 impl<'a> Setting<'a> {
@@ -38,7 +40,11 @@ impl<'a> Setting<'a> {
         }
         let stabilized = executable.stabilized;
         let preloaded = !stabilized && (sweep.preload || sweep.variable == Variable::Heap);
-        let mut setting = Self { sweep, base, stabilized, preloaded };
+        let variable = |name: &str| base.env.get(OsStr::new(name)).cloned();
+        let has_libraries = gimbal_toolchain::Program::open(&executable.path).is_ok_and(|program| {
+            !program.stabilized_libraries(&executable.path, variable, base.directory.as_deref()).is_empty()
+        });
+        let mut setting = Self { sweep, base, stabilized, preloaded, has_libraries };
         setting.check_variables()?;
         if preloaded {
             let others = setting.variable("LD_PRELOAD");
@@ -58,7 +64,9 @@ impl<'a> Setting<'a> {
 
     /// Whether the seed places `region`.
     pub fn randomizes(&self, region: &str) -> bool {
-        let can = self.stabilized || (self.preloaded && matches!(region, "stack" | "heap"));
+        let can = self.stabilized
+            || (self.has_libraries && region == "code")
+            || (self.preloaded && matches!(region, "stack" | "heap"));
         can && environment::asks_for(self.variable(RANDOMIZE).as_deref(), region)
     }
 
@@ -79,9 +87,11 @@ impl<'a> Setting<'a> {
         let program = self.base.program.display();
         match self.variable(RANDOMIZE) {
             _ if is_random || self.sweep.variable != Variable::Seed => Ok(()),
-            Some(list) if self.stabilized || self.preloaded => Err(Error::Input(format!(
-                "with {RANDOMIZE}={list} nothing in {program} is random, so every seed gives the same layout"
-            ))),
+            Some(list) if self.stabilized || self.preloaded || self.has_libraries => {
+                Err(Error::Input(format!(
+                    "with {RANDOMIZE}={list} nothing in {program} is random, so every seed gives the same layout"
+                )))
+            }
             _ => Err(Error::Input(format!(
                 "{program} is not stabilized, so every seed gives the same layout; build it with `gimbal cc`, \
                  add --preload to randomize its heap and stack, or sweep `env` or `heap`"
@@ -100,7 +110,9 @@ impl<'a> Setting<'a> {
             Variable::Seed => None,
         };
         // A simulator sets a stabilized program's seed itself.
-        if self.preloaded || (self.stabilized && !self.sweep.engine.kind().is_simulated()) {
+        if self.preloaded
+            || ((self.stabilized || self.has_libraries) && !self.sweep.engine.kind().is_simulated())
+        {
             set(SEED, format!("{:020}", seed.0));
         }
         Request { seed, ..request }

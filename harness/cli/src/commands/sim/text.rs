@@ -57,7 +57,8 @@ pub fn render(document: &Document, top: usize) -> String {
 fn heading(document: &Document) -> String {
     let layout = match document.runtime_stats {
         Some(stats) => format!(
-            "stabilized, seed {}, {}",
+            "{}stabilized, seed {}, {}",
+            if stats.plain_host { "libraries " } else { "" },
             document.seed,
             plural(stats.layouts, "code layout", "code layouts")
         ),
