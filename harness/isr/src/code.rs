@@ -49,6 +49,10 @@ struct Headers {
     /// Where the headers, the interpreter's name and the notes are in the file. A loader reads those itself.
     preamble: Vec<Range<u64>>,
     text_relocations: bool,
+    /// Whether its type is `ET_EXEC`, or it is flagged as a position-independent program.
+    program: bool,
+    has_interpreter: bool,
+    has_soname: bool,
 }
 
 impl CodeFile {
@@ -119,6 +123,11 @@ impl CodeFile {
         let mut places: Vec<_> = code.iter().map(|(_, place)| place).collect();
         places.sort_by_key(|place| place.start);
         places.windows(2).all(|pair| pair[0].end <= pair[1].start).then_some(code)
+    }
+
+    /// The C library has an interpreter, as programs do, but it also has a `SONAME`.
+    pub fn is_library(&self) -> bool {
+        !self.headers.program && (self.headers.has_soname || !self.headers.has_interpreter)
     }
 
     pub fn has_sections(&self) -> bool {
@@ -203,6 +212,9 @@ impl Headers {
             sections: None,
             preamble: vec![0..size_of::<Elf>() as u64, header.e_phoff(endian).into()..table_end],
             text_relocations: false,
+            program: header.e_type(endian) == elf::ET_EXEC,
+            has_interpreter: table.iter().any(|segment| segment.p_type(endian) == elf::PT_INTERP),
+            has_soname: false,
         };
         for segment in table {
             headers.add_segment::<Elf>(segment, endian, bytes)?;
@@ -239,11 +251,14 @@ impl Headers {
             _ => {}
         }
         for entry in segment.dynamic(endian, bytes)?.unwrap_or_default() {
-            self.text_relocations |= match entry.tag32(endian) {
-                Some(elf::DT_TEXTREL) => true,
-                Some(elf::DT_FLAGS) => entry.d_val(endian).into() & u64::from(elf::DF_TEXTREL) != 0,
-                _ => false,
-            };
+            let has = |flag: u32| entry.d_val(endian).into() & u64::from(flag) != 0;
+            match entry.tag32(endian) {
+                Some(elf::DT_TEXTREL) => self.text_relocations = true,
+                Some(elf::DT_FLAGS) => self.text_relocations |= has(elf::DF_TEXTREL),
+                Some(elf::DT_FLAGS_1) => self.program |= has(elf::DF_1_PIE),
+                Some(elf::DT_SONAME) => self.has_soname = true,
+                _ => {}
+            }
         }
         Ok(())
     }

@@ -132,6 +132,14 @@ pub(crate) fn expect_plain(file: &CodeFile, keys: &Path) -> Result<(), Error> {
     Err(Error::refused(&file.path, reason))
 }
 
+/// Refuses a program that is about to run without being decoded, if it seems to be encoded.
+pub fn refuse_encoded(path: &Path) -> Result<(), Error> {
+    if CodeFile::read(path)?.looks_plain() {
+        return Ok(());
+    }
+    Err(Error::refused(path, "seems to be encoded, so it cannot run with --bare; name the original"))
+}
+
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
     let identity = |path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
     identity(one).is_some_and(|one| Some(one) == identity(other))

@@ -1,11 +1,13 @@
 //! What the command tells the helper, and what it hears back. Both come from one build, so neither has a version.
 
+use std::env;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use crate::{Error, KeyBits, KeyChoice};
 
@@ -101,8 +103,8 @@ pub enum Ending {
     },
     /// The limit on instructions.
     Limit,
-    /// The emulator died.
-    Emulator,
+    /// An instruction that the engine lacks, which a real processor might have run.
+    Unsupported,
 }
 
 impl Ending {
@@ -112,9 +114,31 @@ impl Ending {
             Self::Fault(signal) => signal,
             Self::SystemCall { .. } => libc::SIGSYS,
             Self::Limit => libc::SIGXCPU,
-            Self::Emulator => libc::SIGABRT,
+            Self::Unsupported => libc::SIGILL,
         }
     }
+
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fault(libc::SIGILL) => "illegal-instruction",
+            Self::Fault(libc::SIGFPE) => "arithmetic-fault",
+            Self::Fault(libc::SIGTRAP) => "trap",
+            Self::Fault(_) => "memory-fault",
+            Self::SystemCall { .. } => "system-call",
+            Self::Limit => "instruction-limit",
+            Self::Unsupported => "unsupported-instruction",
+        }
+    }
+}
+
+/// Makes a folder for one launch, which only its owner can enter.
+pub fn private_folder() -> Result<TempDir, Error> {
+    let parent = env::temp_dir();
+    let failed = Error::io("make a folder in", &parent);
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("gimbal-isr-").permissions(fs::Permissions::from_mode(0o700));
+    builder.tempdir_in(fs::canonicalize(&parent).map_err(&failed)?).map_err(&failed)
 }
 
 impl Launch {

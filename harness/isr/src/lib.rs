@@ -17,11 +17,11 @@ mod shadow;
 mod store;
 mod view;
 
-pub use encoding::{Encoded, KeyChoice, encode, rekey};
+pub use encoding::{Encoded, KeyChoice, encode, refuse_encoded, rekey};
 pub use error::Error;
 pub use key::{Key, KeyBits};
-pub use launch::{Ending, Event, Launch, Libraries, Protection, Stop};
+pub use launch::{Ending, Event, Launch, Libraries, Protection, Stop, private_folder};
 pub use session::Session;
-pub use shadow::{Shadow, Shadowed, Staleness};
+pub use shadow::{Shadow, Shadowed, Staleness, is_library};
 pub use store::Store;
 pub use view::{FetchView, Image};

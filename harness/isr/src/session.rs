@@ -40,6 +40,11 @@ impl Session {
         self.launch.limit
     }
 
+    /// Tells the command of an event.
+    pub fn send(&self, event: &Event) -> Result<(), Error> {
+        event.send(&self.folder)
+    }
+
     /// The code of a file that is being mapped for execution, unless it is not an ELF file. `source` may be
     /// a descriptor's link in `/proc`.
     pub fn image_of(&self, source: &Path) -> Result<Option<Rc<Image>>, Error> {

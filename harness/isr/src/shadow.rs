@@ -161,6 +161,11 @@ impl Shadow<'_> {
     }
 }
 
+/// Whether the ELF file at `path` is a shared library rather than a program.
+pub fn is_library(path: &Path) -> Result<bool, Error> {
+    Ok(CodeFile::read(path)?.is_library())
+}
+
 fn read_library(path: &Path) -> Result<CodeFile, Error> {
     CodeFile::read(&fs::canonicalize(path).map_err(Error::io("read", path))?)
 }

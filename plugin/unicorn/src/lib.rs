@@ -14,6 +14,7 @@ mod execution;
 mod failure;
 pub mod guard;
 mod host;
+mod isr;
 mod kernel;
 mod launch;
 mod loader;
@@ -39,6 +40,7 @@ pub fn main() -> ! {
         Launch::from_command_line().unwrap_or_else(|usage| finish(Ending::Refused(usage)));
     finish(match options.text("mode").unwrap_or("bare") {
         "bare" => run(&launch, Box::new(Unguarded)),
+        "isr" => isr::main(&options, &launch),
         _ => observe(&options, &launch),
     })
 }

@@ -1,6 +1,8 @@
 //! `gimbal isr`.
 
+mod account;
 mod files;
+mod run;
 
 use std::path::{self, PathBuf};
 
@@ -20,6 +22,8 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     Encode(files::EncodeArgs),
+    Run(run::RunArgs),
+    Shadow(run::ShadowArgs),
     Rekey(files::RekeyArgs),
 }
 
@@ -27,6 +31,8 @@ enum Command {
 pub fn run(args: Args) -> Outcome {
     match args.command {
         Command::Encode(args) => files::encode(args),
+        Command::Run(args) => run::run(args),
+        Command::Shadow(args) => run::shadow(args),
         Command::Rekey(args) => files::rekey(args),
     }
 }
