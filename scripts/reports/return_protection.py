@@ -41,7 +41,7 @@ def mean(runs: list[Record], counter: str, **cell: str) -> float:
 
 def signed(number: float, digits: int) -> str:
     """A number with its sign."""
-    return f"{number:+.{digits}f}".replace("-", "−")
+    return f"{round(number, digits) + 0.0:+.{digits}f}".replace("-", "−")
 
 
 def time_per_call(folder: Path) -> str:

@@ -119,6 +119,9 @@ pub(super) fn shadow_chunk_bits(target: Target) -> u32 {
     if target.pointer_bytes() == 8 { 26 } else { 20 }
 }
 
+/// A shadow lies this much further into its page than its stack does, so that their accesses do not alias.
+pub(super) const SHADOW_SKEW: u32 = 2048;
+
 /// Starts `name` in a `section` of which the link keeps one copy.
 pub(super) fn shared_definition(name: &str, section: &str, flags: &str, kind: &str) -> String {
     format!(

@@ -4,7 +4,9 @@
 
 use std::collections::HashMap;
 
-use super::listing::{Hooks, Instructions, Labels, Line, Padding, shadow_chunk_bits, shared_definition};
+use super::listing::{
+    Hooks, Instructions, Labels, Line, Padding, SHADOW_SKEW, shadow_chunk_bits, shared_definition,
+};
 use super::unwinding::{FIXED_COOKIE, Place, rule};
 use super::{Dialect, Returns};
 use crate::Target;
@@ -351,6 +353,7 @@ impl Instructions for PowerPc {
             stw 0,{conditions}(1)
             li 3,0
             lis 4,1<<({bits}-16)
+            addi 4,4,{SHADOW_SKEW}
             li 5,3 # readable and writable
             li 6,0x62 # private, anonymous and not reserved
             li 7,-1
@@ -364,6 +367,7 @@ impl Instructions for PowerPc {
             sr{size}i 4,4,{bits}
             sl{size}i 5,4,{bits}
             subf 3,5,3
+            addi 3,3,{SHADOW_SKEW}
             sl{size}i 4,4,{}
             addis 4,4,gimbal_shadow_directory@ha
             addi 4,4,gimbal_shadow_directory@l

@@ -1,6 +1,8 @@
 //! The hooks for x86-64. Padding needs no register, and return protection takes r11, which is free at any call.
 
-use super::listing::{Hooks, Instructions, Labels, Line, Padding, shadow_chunk_bits, shared_definition};
+use super::listing::{
+    Hooks, Instructions, Labels, Line, Padding, SHADOW_SKEW, shadow_chunk_bits, shared_definition,
+};
 use super::unwinding::{FIXED_COOKIE, Place, rule};
 use super::{Dialect, Returns};
 use crate::Target;
@@ -181,7 +183,7 @@ impl Instructions for X86_64 {
             {}
             {pushes}
             xorl %edi,%edi
-            movl $1<<{bits},%esi
+            movl $(1<<{bits})+{SHADOW_SKEW},%esi
             movl $3,%edx # readable and writable
             movl $0x4022,%r10d # private, anonymous and not reserved
             movq $-1,%r8
@@ -194,7 +196,7 @@ impl Instructions for X86_64 {
             movq %rcx,%rdx
             andq $-(1<<{bits}),%rdx
             subq %rdx,%rax
-            movq %rax,%r11
+            leaq {SHADOW_SKEW}(%rax),%r11
             shrq ${bits},%rcx
             movq gimbal_shadow(%rip),%rdx
             xorl %eax,%eax
