@@ -6,6 +6,7 @@ mod conformance;
 mod crashes;
 mod inspect;
 mod layouts;
+mod libraries;
 mod limits;
 #[allow(dead_code)]
 #[path = "../support/project.rs"]

@@ -21,6 +21,8 @@ pub(super) const PAGE: u64 = 1 << PAGE_BITS;
 /// Each further witness takes power from the others.
 pub(super) const MOST_WITNESSES: usize = 8;
 
+const RANDOM: &str = "random over page offsets";
+
 /// How a region came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -222,6 +224,39 @@ impl Check {
         (self.passed, self.verdict, self.reason) = (Some(false), Verdict::Failed, reason.into());
     }
 
+    /// Says of all the evidence that it is about the library `name`.
+    pub(super) fn about(mut self, name: &str) -> Self {
+        let evidence = self.tests.iter_mut().map(|test| &mut test.evidence);
+        let texts = evidence.chain(self.witnesses.iter_mut().map(|witness| &mut witness.name));
+        let reason = (self.verdict != Verdict::Passed).then_some(&mut self.reason);
+        texts.chain(&mut self.caveats).chain(reason).for_each(|text| *text = format!("{name}: {text}"));
+        self
+    }
+
+    /// One verdict from those on one region in several modules, which share its rate of false alarms.
+    pub(super) fn all_of(mut parts: Vec<Self>) -> Self {
+        let count = parts.len() as f64;
+        for part in parts.iter_mut().filter(|part| !part.tests.is_empty() && !part.witnesses.is_empty()) {
+            for test in &mut part.tests {
+                test.level = test.level.map(|level| level / count);
+                test.passed = test.p.zip(test.level).map_or(test.passed, |(p, level)| p > level);
+            }
+            if part.tests.iter().all(|test| test.passed) {
+                (part.verdict, part.reason) = (Verdict::Passed, RANDOM.into());
+            }
+        }
+        let with = |verdict| parts.iter().find(|part| part.verdict == verdict);
+        let deciding = with(Verdict::Failed).or(with(Verdict::Passed)).unwrap_or(&parts[0]);
+        let mut all = Self::new(deciding.region, deciding.verdict, deciding.reason.clone());
+        for part in parts {
+            let is_left_out = part.verdict == Verdict::NoEvidence && all.verdict != Verdict::NoEvidence;
+            all.caveats.extend(is_left_out.then_some(part.reason).into_iter().chain(part.caveats));
+            all.tests.extend(part.tests);
+            all.witnesses.extend(part.witnesses);
+        }
+        all
+    }
+
     /// Tests the first few of `series` that have any freedom, and adds the region's `own` tests.
     pub(super) fn judge(region: Region, series: impl IntoIterator<Item = Series>, own: Vec<Test>) -> Self {
         let series: Vec<_> =
@@ -246,7 +281,7 @@ impl Check {
             (true, true) => {
                 (Verdict::NoEvidence, "all that the program used is aligned to a page or more".into())
             }
-            (true, false) => (Verdict::Passed, "random over page offsets".into()),
+            (true, false) => (Verdict::Passed, RANDOM.into()),
             (false, false) if witnesses.iter().all(|witness| witness.offsets == 1) => {
                 (Verdict::Failed, "at the same page offset with every seed".into())
             }

@@ -13,6 +13,7 @@ mod executable;
 mod frames;
 mod globals;
 mod heap;
+mod libraries;
 mod operands;
 mod runs;
 mod sample;
@@ -29,6 +30,7 @@ use serde::Serialize;
 pub use self::code::{Execution, Unmoved};
 pub use self::evidence::{Check, FALSE_ALARM_RATE, HIGHER_BITS, Test, Verdict, Witness};
 use self::executable::Executable;
+pub use self::libraries::LibraryExecution;
 use self::runs::Runs;
 use self::sample::Sample;
 use crate::qemu::{Emulation, Guest};
@@ -126,6 +128,8 @@ pub struct Verification {
     pub checks: Vec<Check>,
     /// Where the program's own instructions ran.
     pub execution: Execution,
+    /// The same for each stabilized library that it used. Their evidence is part of the check on code.
+    pub libraries: Vec<LibraryExecution>,
     /// One for each region.
     pub cache_sets: Vec<SetShares>,
     /// What the verdicts leave out.
@@ -163,6 +167,7 @@ pub fn verify(
             check.fail_because("it is switched off");
         }
     }
+    let libraries = libraries::join(&mut checks[Region::Code as usize], &executable, &runs);
     Ok(Verification {
         target: guest.program.target.to_string(),
         stabilized: executable.is_stabilized(),
@@ -175,6 +180,7 @@ pub fn verify(
         warnings: warnings(&executable, &runs, &checks),
         checks,
         execution,
+        libraries,
         cache_sets: Region::ALL.into_iter().map(|region| set_shares(region, &runs)).collect(),
     })
 }
@@ -182,7 +188,12 @@ pub fn verify(
 fn warnings(executable: &Executable, runs: &Runs, checks: &[Check]) -> Vec<String> {
     let mut warnings: Vec<_> = runs.warnings.iter().cloned().collect();
     if !executable.is_stabilized() {
-        warnings.push("the program is not stabilized; build it with `gimbal cc` or `gimbal c++`".into());
+        let what = if runs.libraries.is_empty() {
+            "is not stabilized"
+        } else {
+            "is not stabilized, only its libraries are"
+        };
+        warnings.push(format!("the program {what}; build it with `gimbal cc` or `gimbal c++`"));
         return warnings;
     }
     let was_stopped = runs.seeded.iter().any(|sample| sample.was_stopped);

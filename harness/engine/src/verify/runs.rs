@@ -1,17 +1,19 @@
 //! Makes the runs, on all cores.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use gimbal_results::Seed;
+use gimbal_toolchain::Program;
 
-use super::Effort;
 use super::copies::Index;
 use super::executable::Executable;
 use super::sample::{Instructions, Sample};
 use super::trace::Trace;
+use super::{Effort, libraries};
 use crate::qemu::{Gap, Guest, Observation, Observer};
 use crate::{Error, Exit, Request, Stop};
 
@@ -26,6 +28,8 @@ pub struct Runs {
     pub plain: Vec<Sample>,
     /// As requested, with consecutive seeds: those are the ones that a weak generator fails to tell apart.
     pub seeded: Vec<Sample>,
+    /// Each stabilized library that the program loaded, with its part of the seeded runs.
+    pub libraries: Vec<(PathBuf, Executable, Vec<Sample>)>,
     /// What went unobserved.
     pub warnings: BTreeSet<String>,
 }
@@ -38,6 +42,10 @@ struct Runner<'a> {
     effort: Effort,
     stop: &'a Stop,
     warnings: Mutex<BTreeSet<String>>,
+    /// The stabilized libraries to follow, and their indices.
+    libraries: (&'a [(PathBuf, Executable)], Vec<Index<'a>>),
+    /// Those that runs have loaded.
+    loaded: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl Runs {
@@ -50,17 +58,39 @@ impl Runs {
         progress: &(dyn Fn() + Sync),
     ) -> Result<Self, Error> {
         let index = Index::new(executable);
-        let runner = Runner { guest, executable, index, request, effort, stop, warnings: Mutex::default() };
+        let runner = Runner {
+            guest,
+            executable,
+            index,
+            request,
+            effort,
+            stop,
+            warnings: Mutex::default(),
+            libraries: (&[], Vec::new()),
+            loaded: Mutex::default(),
+        };
         // One more run, as requested but without ticks, shows how long the others will be.
-        let mut plain = on_all_cores(PLAIN_RUNS + 1, |run| runner.run(run, run < PLAIN_RUNS, 0))?;
+        let mut plain = on_all_cores(PLAIN_RUNS + 1, |run| Ok(runner.run(run, run < PLAIN_RUNS, 0)?.0))?;
         let epoch = plain.pop().map_or(0, |pilot| epoch_length(&pilot.instructions));
+        let read = |path: PathBuf| Ok((path.clone(), Executable::read_file(&path, &Program::open(&path)?)?));
+        let loaded = runner.loaded.into_inner().unwrap_or_default();
+        let libraries = loaded.into_iter().map(read).collect::<Result<Vec<_>, Error>>()?;
+        let indices = libraries.iter().map(|(_, library)| Index::new(library)).collect();
+        let runner = Runner { libraries: (&libraries, indices), loaded: Mutex::default(), ..runner };
         let runs = effort.runs as usize;
         let seeded = on_all_cores(runs, |run| {
             // Epochs vary in length, or the ticks could land in a library in every run.
             let epoch = epoch * 3 / 4 + epoch / 2 * run as u64 / runs as u64;
             runner.run(run, false, epoch).inspect(|_| progress())
         })?;
-        Ok(Self { plain, seeded, warnings: runner.warnings.into_inner().unwrap_or_default() })
+        let warnings = runner.warnings.into_inner().unwrap_or_default();
+        let (seeded, parts): (Vec<_>, Vec<Vec<_>>) = seeded.into_iter().unzip();
+        let mut libraries: Vec<_> =
+            libraries.into_iter().map(|(path, library)| (path, library, Vec::new())).collect();
+        for run in parts {
+            libraries.iter_mut().zip(run).for_each(|((.., samples), sample)| samples.push(sample));
+        }
+        Ok(Self { plain, seeded, libraries, warnings })
     }
 }
 
@@ -71,16 +101,28 @@ fn epoch_length(run: &Instructions) -> u64 {
 }
 
 impl Runner<'_> {
-    fn run(&self, number: usize, is_plain: bool, epoch_instructions: u64) -> Result<Sample, Error> {
+    /// The program's sample, and those of the libraries that are followed.
+    fn run(
+        &self,
+        number: usize,
+        is_plain: bool,
+        epoch_instructions: u64,
+    ) -> Result<(Sample, Vec<Sample>), Error> {
         let mut request =
             Request { seed: Seed(self.request.seed.0.wrapping_add(number as u64)), ..self.request.clone() };
         request.env.extend(is_plain.then(|| (RANDOMIZE.into(), "none".into())));
         let words = self.executable.map.to_words(self.executable.code_start);
         let map = words.iter().map(u64::to_string).collect::<Vec<_>>().join(":");
-        let arguments = vec![("map", map), ("budget", self.effort.instructions.to_string())];
-        let observer = Observer { mode: "layout", arguments, epoch_instructions, ..Observer::default() };
+        let (followed, indices) = &self.libraries;
+        let arguments = vec![
+            ("map", map),
+            ("budget", self.effort.instructions.to_string()),
+            ("libraries", followed.len().to_string()),
+        ];
+        let observer =
+            Observer { mode: "layout", arguments, epoch_instructions, origins: true, ..Observer::default() };
         let observation = self.guest.observe(&request, &observer, self.stop)?;
-        let trace = Trace::read(&observation.journals, self.executable.code_start)?;
+        let mut trace = Trace::read(&observation.journals, self.executable.code_start)?;
         if let Some(problem) = self.problem(&observation, trace.was_stopped) {
             let layout =
                 if is_plain { "nothing randomized".into() } else { format!("seed {}", request.seed) };
@@ -93,7 +135,13 @@ impl Runner<'_> {
         if let Ok(mut warnings) = self.warnings.lock() {
             warnings.extend(gaps.map(|gap| format!("the program {gap}")));
         }
-        Ok(Sample::new(self.executable, &self.index, trace))
+        if let (0, Ok(mut loaded)) = (epoch_instructions, self.loaded.lock()) {
+            loaded.extend(libraries::loaded(&observation.journals));
+        }
+        let parts = libraries::split_off(&mut trace, &observation.journals, self.executable, followed);
+        let parts = followed.iter().zip(indices).zip(parts);
+        let parts = parts.map(|(((_, library), index), part)| Sample::new(library, index, part)).collect();
+        Ok((Sample::new(self.executable, &self.index, trace), parts))
     }
 
     /// Why a run cannot be used, as the end of a sentence about the program.
