@@ -63,3 +63,26 @@ fn a_guest_cannot_open_the_keys_or_the_engines_memory() {
     project.exits(1, &format!("{RUN} cp ordinary keys.db"));
     project.run("cmp keys.db before");
 }
+
+#[test]
+fn no_key_is_in_the_guests_memory() {
+    let project = project_with("reach", X86_64, "");
+    // The key's bytes spell KEYSKEYS, so that an argument can show that the search would find them.
+    let key = "--key 4b4559534b455953";
+    project.run(&format!("{ENCODE} {key} reach --out encoded"));
+    for (command, status) in [("./encoded dump", 1), ("./reach dump", 1), ("./reach KEYSKEYS", 0)] {
+        project.run(&format!("{RUN} {key} {command} > memory"));
+        project.exits(status, "grep -q -e KEYSKEYS -e 4b4559534b455953 memory");
+    }
+}
+
+#[test]
+fn a_system_call_cannot_write_the_engines_memory() {
+    let project = project_with("reach", X86_64, "");
+    let ended = project.run(&format!(
+        "mkfifo in out; {RUN} ./reach poke < in > out & exec 3> in 4< out; \
+         read pid <&4; cat /proc/$pid/maps >&3; exec 3>&-; cat <&4"
+    ));
+    let counts: Vec<u32> = ended.stdout.split_whitespace().map(|count| count.parse().unwrap()).collect();
+    assert!(matches!(counts[..], [tried, 0, 1] if tried > 5), "{ended:?}");
+}
