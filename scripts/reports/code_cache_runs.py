@@ -96,7 +96,9 @@ class Case:
         runs: list[Record] = []
 
         def record(kind: str, variant: str, values: Record) -> None:
-            runs.append({"program": self.program, "mode": self.mode, "kind": kind, "variant": variant} | values)
+            runs.append(
+                {"program": self.program, "mode": self.mode, "kind": kind, "variant": variant} | values
+            )
 
         expected = self.finish(self.start("plain"))
         for _ in range(min(ROUNDS, 5)):
@@ -118,7 +120,9 @@ def native() -> None:
         cases = [Case(program, mode, Path(scratch, "cache")) for program in PROGRAMS for mode in MODES]
         runs = [run for case in cases for run in case.measure(order)]
     machine = {
-        "cpu": re.findall(r"^(?:model name|cpu)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0],
+        "cpu": re.findall(r"^(?:model name|cpu)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[
+            0
+        ],
         "cores": os.cpu_count(),
         "kernel": platform.release(),
         "compiler": output_of("cc", "--version").splitlines()[0],
