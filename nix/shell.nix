@@ -4,7 +4,7 @@ let
   compilers = toolchain { clang = true; };
 in
 pkgs.mkShell {
-  packages = [ compilers qemu ] ++ (with pkgs; [ autoconf cargo clippy cmake gdb git hyperfine python3 rustc rustfmt valgrind ]);
+  packages = [ compilers qemu pkgs.rustPlatform.bindgenHook ] ++ (with pkgs; [ autoconf cargo clippy cmake gdb git hyperfine pkg-config python3 rustc rustfmt valgrind ]);
   hardeningDisable = [ "all" ];
   GIMBAL_GUEST_SOURCES = sources.all;
   # With this, nixpkgs's linker wrapper would refuse the runtime's objects in ~/.cache.

@@ -95,6 +95,9 @@ lib.genAttrs [ "autoconf" "cargo" "clippy" "cmake" "gdb" "git" "hyperfine" "pyth
       path = ./crates + "/${pname}-${version}.crate";
       recursive = false;
     };
+  # These only build Gimbal, whose executable comes ready here.
+  pkg-config = runCommand "pkg-config" { } "mkdir $out";
+  rustPlatform.bindgenHook = runCommand "bindgen-hook" { } "mkdir $out";
   rustPlatform.buildRustPackage =
     { pname, version, src, meta, ... }:
     runCommand pname { inherit version src meta; } "install -D ${./gimbal} $out/bin/gimbal";

@@ -9,6 +9,7 @@ rec {
   hasSuffix = end: text: hasInfix "${end}\n" "${text}\n";
   importTOML = file: fromTOML (readFile file);
   licenses.mit = "MIT";
+  licenses.gpl2Only = "GPL-2.0-only";
   makeBinPath = packages: concatStringsSep ":" (map (package: "${package}/bin") packages);
   mapAttrs' = make: set: listToAttrs (mapAttrsToList make set);
   mapAttrsToList = make: set: attrValues (mapAttrs make set);

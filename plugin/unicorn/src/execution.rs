@@ -194,7 +194,10 @@ impl<W: Witness> Execution<W> {
     ) -> Outcome<Self> {
         let program = Image::open(&launch.program, &mut *guard)?;
         let mut memory = Memory::new(program.target, guard)?;
-        let engine = Engine::new(program.target, &memory.data, &memory.code)?;
+        let mut engine = Engine::new(program.target, &memory.data, &memory.code)?;
+        if launch.is_tuned {
+            engine.tune();
+        }
         let arch = arch::prepare(engine.cpu)?;
         let loaded = loader::load(&mut memory, &program, launch)?;
         let (code, warm_up) = arch.own_code();

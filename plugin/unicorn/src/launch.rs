@@ -22,6 +22,8 @@ pub struct Launch {
     pub sysroot: PathBuf,
     /// What `AT_RANDOM` points to.
     pub random: [u8; 16],
+    /// Whether to take the short cuts through Unicorn's private state. They change no result.
+    pub is_tuned: bool,
 }
 
 impl Launch {
@@ -42,7 +44,8 @@ impl Launch {
         let env = shared.map(|(name, value)| [name, value].join("=".as_ref())).chain(all(b"env=")).collect();
         let sysroot = options.path("sysroot").unwrap_or(Path::new("/")).to_owned();
         let random = random_bytes(options.number("seed").ok())?;
-        Ok((options, Self { program, argv: words.collect(), env, sysroot, random }))
+        let is_tuned = options.text("tuning") != Ok("0");
+        Ok((options, Self { program, argv: words.collect(), env, sysroot, random, is_tuned }))
     }
 
     /// The file that the guest means by `path`: the sysroot's if there is one, as under QEMU.

@@ -21,6 +21,7 @@ mod loader;
 mod memory;
 mod observed;
 mod signals;
+mod sites;
 mod target;
 mod witness;
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gimbal_machine::blame::Registers;
-use gimbal_machine::{Access, Block, Site};
+use gimbal_machine::{Access, Block};
 use gimbal_probe::{Consumer, Emulator, Guest, Options, Process, Services, Thread};
 
 use crate::arch::x86_64;
@@ -17,6 +17,7 @@ use crate::guard::{Ending, PAGE, Unguarded};
 use crate::host;
 use crate::kernel::Kernel;
 use crate::launch::Launch;
+use crate::sites::Sites;
 use crate::target::Target;
 use crate::witness::Witness;
 
@@ -61,9 +62,7 @@ impl Emulator for &Launch {
 }
 
 struct Observed<C: Consumer> {
-    /// The instruction that last accessed data, or else the block's first: its address and site, and the
-    /// sizes from it on.
-    cursor: (u64, Site, &'static [u8]),
+    sites: Sites,
     recent: Box<[Option<&'static Block>; RECENT_BLOCKS]>,
     thread: Box<Thread<C>>,
     /// By address and size, since Unicorn gives a block hook nothing else.
@@ -81,7 +80,14 @@ impl<C: Consumer> Observed<C> {
         let &(_, base) = PLACE.get_or_init(|| (kernel.cpu.target, kernel.memory.data.base()));
         process.start(base, Some(code_start));
         let (thread, recent) = (process.start_thread(), Box::new([None; RECENT_BLOCKS]));
-        Self { cursor: (0, Site::default(), &[]), recent, thread, blocks: BTreeMap::new(), process, guest }
+        Self {
+            sites: Sites::new(kernel.cpu.pc_tracking(kernel.roles.pc).filter(|_| kernel.launch.is_tuned)),
+            recent,
+            thread,
+            blocks: BTreeMap::new(),
+            process,
+            guest,
+        }
     }
 
     #[cold]
@@ -95,7 +101,9 @@ impl<C: Consumer> Observed<C> {
                 vec![4; code.len() / 4]
             };
             let last = &code[code.len() - sizes.last().map_or(0, |&size| size.into())..];
-            self.process.block(address, &sizes, self.guest.isa.exit(last), || code.clone())
+            let block = self.process.block(address, &sizes, self.guest.isa.exit(last), || code.clone());
+            self.sites.describe(block, kernel.cpu.target, &code);
+            block
         });
         self.recent[slot(address)] = Some(block);
         block
@@ -111,7 +119,7 @@ impl<C: Consumer> Witness for Observed<C> {
             Some(block) if block.start == address && block.end == address + u64::from(size) => block,
             _ => self.find(kernel, address, size),
         };
-        self.cursor = (address, block.site(0), &block.sizes);
+        self.sites.enter(block);
         if C::READS_REGISTERS {
             let (roles, get) = (kernel.roles, |register| kernel.cpu.get(register));
             let registers = Registers {
@@ -126,14 +134,7 @@ impl<C: Consumer> Witness for Observed<C> {
 
     #[inline(always)]
     fn access(&mut self, kernel: &Kernel, address: u64, size: u32, is_store: bool) {
-        let pc = kernel.pc();
-        while let (at, Site(site), [size, rest @ ..]) = self.cursor
-            && at < pc
-            && !rest.is_empty()
-        {
-            self.cursor = (at + u64::from(*size), Site(site + 1), rest);
-        }
-        self.thread.consumer.access(self.cursor.1, Access { address, size, is_store });
+        self.thread.consumer.access(self.sites.next(kernel), Access { address, size, is_store });
     }
 
     /// A block is shorter than a page.

@@ -98,7 +98,9 @@ fn a_qemu_that_cannot_take_the_plugin_comes_with_the_way_out() {
     for (emulator, cause) in [("plain", "built without plugins"), ("future", "its plugin API is version 99")]
     {
         let run = bench.sim_with("./program", |command| command.env("GIMBAL_QEMU_PPC", bench.path(emulator)));
-        run.assert_refused(3, cause);
-        run.assert_refused(3, "--enable-plugins --target-list=ppc-linux-user");
+        assert_eq!(run.status, Some(if cfg!(feature = "unicorn") { 0 } else { 3 }), "{}", run.stderr);
+        for text in [cause, "--enable-plugins --target-list=ppc-linux-user"] {
+            assert!(run.stderr.contains(text), "{}", run.stderr);
+        }
     }
 }

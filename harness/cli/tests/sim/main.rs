@@ -6,3 +6,5 @@ mod explain;
 mod inputs;
 mod kernels;
 mod profiles;
+#[cfg(feature = "unicorn")]
+mod unicorn;

@@ -53,9 +53,14 @@ impl Guest {
         };
         let (hidden, env): (crate::process::Environment, _) =
             job.env.into_iter().partition(|(name, _)| for_host_too(name));
+        let tuning = std::env::var_os("GIMBAL_UNICORN_TUNING").map(|value| ("tuning", value));
         let variables = hidden.into_iter().map(|(name, value)| ("env", [name, value].join("=".as_ref())));
-        let options =
-            options.iter().cloned().chain([("sysroot", self.sysroot.clone().into())]).chain(variables);
+        let options = options
+            .iter()
+            .cloned()
+            .chain([("sysroot", self.sysroot.clone().into())])
+            .chain(tuning)
+            .chain(variables);
         let words = options.map(|(name, value)| [name.into(), value].join("=".as_ref()));
         let command = ["--".into(), file, job.arg0.unwrap_or_else(|| job.program.into())];
         let args = words.chain(command).chain(job.args).collect();

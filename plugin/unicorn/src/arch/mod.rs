@@ -1,6 +1,6 @@
 //! What differs between processors: registers, calling conventions and the frames of signals.
 
-mod power;
+pub mod power;
 pub mod x86_64;
 
 use crate::cpu::Cpu;

@@ -265,3 +265,13 @@ impl Architecture for Power {
         if new == 0 { Ok(mask) } else { self.restore(memory, new) }
     }
 }
+
+/// Whether `code` has an instruction whose number of accesses depends on data: a conditional store, or a
+/// load or store of a string, of several words, with a length, or of a whole line.
+pub fn accesses_vary(target: Target, code: &[u8]) -> bool {
+    code.chunks(4).map(|word| target.decode(word)).any(|instruction| match instruction >> 26 {
+        31 => [150, 182, 214, 694, 726, 533, 597, 661, 725, 269, 301, 397, 429, 1014]
+            .contains(&(instruction >> 1 & 0x3ff)),
+        primary => matches!(primary, 46 | 47),
+    })
+}

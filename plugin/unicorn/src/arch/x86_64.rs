@@ -253,6 +253,16 @@ pub fn missing_instruction(code: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// Whether `code` has an instruction whose number of accesses depends on data, other than a `rep`.
+pub fn accesses_vary(code: &[u8]) -> bool {
+    use iced_x86::Mnemonic::*;
+    instructions(code).any(|instruction| {
+        let is_masked =
+            matches!(instruction.mnemonic(), Maskmovq | Maskmovdqu | Cmpxchg | Cmpxchg8b | Cmpxchg16b);
+        is_masked || instruction.is_save_restore_instruction()
+    })
+}
+
 /// The size of each instruction of a block. One that is invalid ends it.
 pub fn sizes(code: &[u8]) -> Vec<u8> {
     let valid = instructions(code).take_while(|instruction| !instruction.is_invalid());

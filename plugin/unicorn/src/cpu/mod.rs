@@ -4,6 +4,8 @@
 //! own `uc_mem_map` and `uc_mem_protect` get slower with each mapping, and report a refused store only
 //! after the rest of the instruction has run.
 
+mod tuning;
+
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
@@ -16,6 +18,7 @@ use unicorn_engine_sys::{
     uc_reg_write, uc_version,
 };
 
+pub use self::tuning::PcTracking;
 use crate::guard::PAGE;
 use crate::memory::Window;
 use crate::target::Target;
@@ -177,6 +180,11 @@ impl<H: Hooks> Engine<H> {
             engine.hook(HookType::INSN, on_identify::<H> as _, X86Insn::CPUID as c_int)?;
         }
         Ok(engine)
+    }
+
+    /// Makes the search that Unicorn does for each watched access a comparison.
+    pub fn tune(&mut self) {
+        self.cpu.shorten_region_search();
     }
 
     fn hook(&self, kind: HookType, callback: *mut c_void, instruction: c_int) -> Result<(), String> {

@@ -1,0 +1,82 @@
+//! Two changes to Unicorn's private state, which spare each watched access most of its cost.
+//!
+//! Before it calls an access hook, Unicorn searches its memory map for the address, and a tree of all
+//! translations for the program counter. No public call turns either off. The fields that do are found by
+//! their values, not by offsets, and if one is not found the engine is only slower.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
+
+use super::{Cpu, Handle};
+use crate::target::Target;
+
+type FindRegion = unsafe extern "C" fn(Handle, u64) -> *mut c_void;
+
+unsafe extern "C" {
+    fn find_memory_mapping_x86_64(handle: Handle, address: u64) -> *mut c_void;
+    fn find_memory_mapping_ppc64(handle: Handle, address: u64) -> *mut c_void;
+    fn find_memory_mapping_ppc(handle: Handle, address: u64) -> *mut c_void;
+}
+
+/// The regions of data and of code, and the address between them.
+static REGIONS: [AtomicPtr<c_void>; 2] = [const { AtomicPtr::new(null_mut()) }; 2];
+static CODE_START: AtomicU64 = AtomicU64::new(0);
+
+extern "C" fn find_region(_: Handle, address: u64) -> *mut c_void {
+    REGIONS[usize::from(address >= CODE_START.load(Relaxed))].load(Relaxed)
+}
+
+/// Unicorn's flag `skip_sync_pc_on_exit`.
+#[derive(Clone, Copy)]
+pub struct PcTracking(*mut bool);
+
+impl PcTracking {
+    /// Says whether the program counter must be right in the next access hook.
+    #[inline(always)]
+    pub fn set(self, is_needed: bool) {
+        // SAFETY: this is a flag of the processor, which is never closed.
+        unsafe { self.0.write(!is_needed) };
+    }
+}
+
+impl Cpu {
+    /// A copy of Unicorn's `struct uc_struct`.
+    fn private_state(self) -> Vec<u8> {
+        // SAFETY: `uc_open` took it from `calloc`.
+        unsafe {
+            std::slice::from_raw_parts(self.handle.cast(), libc::malloc_usable_size(self.handle.cast()))
+                .to_vec()
+        }
+    }
+
+    /// Replaces the search of the memory map, which has just the two regions that [`super::Engine`] made.
+    pub(super) fn shorten_region_search(self) {
+        let search: FindRegion = match self.target {
+            Target::X86_64 => find_memory_mapping_x86_64,
+            Target::Ppc64le => find_memory_mapping_ppc64,
+            Target::Ppc => find_memory_mapping_ppc,
+        };
+        let state = self.private_state();
+        let is_search = |word: &[u8; 8]| usize::from_ne_bytes(*word) == search as usize;
+        let Some(index) = state.as_chunks().0.iter().position(is_search) else { return };
+        CODE_START.store(self.target.space(), Relaxed);
+        // SAFETY: the word holds a function of this type, and the regions are never unmapped.
+        unsafe {
+            REGIONS[0].store(search(self.handle, 0), Relaxed);
+            REGIONS[1].store(search(self.handle, self.target.space()), Relaxed);
+            self.handle.cast::<FindRegion>().add(index).write(find_region);
+        }
+    }
+
+    /// Finds the flag, on a processor whose register `pc` has never been written. Doing that sets two flags,
+    /// and this is the later one.
+    pub fn pc_tracking(self, pc: i32) -> Option<PcTracking> {
+        let before = self.private_state();
+        self.set(pc, 0);
+        let after = self.private_state();
+        let changed: Vec<_> = (0..before.len()).filter(|&offset| before[offset] != after[offset]).collect();
+        let [_, offset] = changed[..] else { return None };
+        (after[offset] == 1).then(|| PcTracking(self.handle.cast::<bool>().wrapping_add(offset)))
+    }
+}
