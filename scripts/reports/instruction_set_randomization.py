@@ -11,11 +11,11 @@ TRIPLES = {"x86_64": "x86_64-linux-gnu", "ppc64le": "powerpc64le-linux-gnu", "pp
 SNIPPETS = ["exit", "mark"]
 # Each workload's command, and its rounds.
 WORKLOADS = {
-    "bunzip2": ("bunzip2 -c text.bz2", 20),
-    "sqlite": ("./sqlite 100", 20),
-    "cat": ("cat large", 20),
-    "cp": ("cp large copy", 20),
-    "ls": ("ls files", 20),
+    "bunzip2": ("bunzip2 -c text.bz2", 24),
+    "sqlite": ("./sqlite 100", 24),
+    "cat": ("cat large", 12),
+    "cp": ("cp large copy", 12),
+    "ls": ("ls files", 12),
 }
 LONG = ["bunzip2", "sqlite"]
 TARGET = 1.02
