@@ -23,7 +23,12 @@ REPORT = "return-protection"
 BASELINE = "unprotected"
 SPARC = {"xor-global": "+17.44%", "xor-process": "+37.09%", "shadow-stack": "+38.86%"}
 MODES = list(SPARC)
-CACHE_MISSES = {"l1i_misses": "l1_miss", "l1d_misses": "l1_miss", "l2_misses": "l2_miss", "ll_misses": "ll_miss"}
+CACHE_MISSES = {
+    "l1i_misses": "l1_miss",
+    "l1d_misses": "l1_miss",
+    "l2_misses": "l2_miss",
+    "ll_misses": "ll_miss",
+}
 TLB_MISSES = {"itlb_misses": "tlb_miss", "dtlb_misses": "tlb_miss"}
 
 
@@ -53,7 +58,9 @@ def time_per_call(folder: Path) -> str:
         found = select(analysis["comparisons"], benchmark=name, treatment=mode)
         return ", ".join([f"{seconds / counts[name] * 1e9:.2f} ns", *map(change_with_interval, found)])
 
-    rows = [[mode, SPARC.get(mode, ""), *(cell(name, mode) for name in counts)] for mode in [BASELINE, *MODES]]
+    rows = [
+        [mode, SPARC.get(mode, ""), *(cell(name, mode) for name in counts)] for mode in [BASELINE, *MODES]
+    ]
     header = ["Mode", "StackGhost on SPARC", *(f"{name} [95% interval]" for name in counts)]
     return f"{table(header, rows)}\n\n{analysis['samples'][0]['n']} rounds. {machine(folder)}"
 
@@ -82,7 +89,7 @@ def costs() -> dict[str, float]:
 
 
 def added_cycles(runs: list[Record], mode: str) -> list[float]:
-    """What a mode adds to one program's cycles: in all, by instructions, by cache misses and by TLB misses."""
+    """What a mode adds to one program's cycles: in all, by instructions, cache misses and TLB misses."""
     cost = costs()
 
     def added(counter: str) -> float:
@@ -91,7 +98,12 @@ def added_cycles(runs: list[Record], mode: str) -> list[float]:
     def priced(events: dict[str, str]) -> float:
         return sum(added(counter) * cost[event] for counter, event in events.items())
 
-    return [added("cycles"), priced({"instructions": "instruction"}), priced(CACHE_MISSES), priced(TLB_MISSES)]
+    return [
+        added("cycles"),
+        priced({"instructions": "instruction"}),
+        priced(CACHE_MISSES),
+        priced(TLB_MISSES),
+    ]
 
 
 def with_rest(parts: list[float]) -> list[float]:
@@ -120,7 +132,10 @@ def causes_in_suite(folder: Path) -> str:
     rows = []
     for mode in MODES:
         shares = [
-            [part / mean(guest, "cycles", treatment=BASELINE) for part in with_rest(added_cycles(guest, mode))]
+            [
+                part / mean(guest, "cycles", treatment=BASELINE)
+                for part in with_rest(added_cycles(guest, mode))
+            ]
             for guest in guests
         ]
         rows.append([mode, *(signed(100 * fmean(column), 2) + "%" for column in zip(*shares, strict=True))])
@@ -137,7 +152,9 @@ def suite(folder: Path) -> str:
     ]
     ratios = [[found["ratio"] for found in select(comparisons, treatment=mode)] for mode in MODES]
     rows.append(["*median*", *(change(median(column)) for column in ratios)])
-    rows.append(["*suite*", *(change_with_interval(one(analysis["suite"], treatment=mode)) for mode in MODES)])
+    rows.append(
+        ["*suite*", *(change_with_interval(one(analysis["suite"], treatment=mode)) for mode in MODES)]
+    )
     return f"{table(['Guest', *MODES], rows)}\n\n{comparisons[0]['n']} rounds. {machine(folder)}"
 
 
