@@ -27,6 +27,13 @@ use_gimbal() {
   PATH=$folder:$PATH
 }
 
+# Makes the scripts that follow use the executable that `cargo test` has built. `cargo build` would give its
+# dependencies other features, and so compile Unicorn a second time.
+reuse_tested_gimbal() {
+  GIMBAL=${GIMBAL:-$(realpath "${CARGO_TARGET_DIR:-target}")/debug/gimbal}
+  export GIMBAL
+}
+
 # Prints a guest's `args` or `output` at one size, from the catalogue: catalogue lua short args
 catalogue() {
   sed -n "/^\[guests\.$1\]/,/^\$/ s/^$2 = .*$3 = \[\?\"\([^\"\\]*\).*/\1/p" "$root/guest/suite.toml" | grep . ||

@@ -147,6 +147,17 @@ impl Kernel {
         self.forward(libc::SYS_connect, &[Int, parameter, Int], &arguments)
     }
 
+    /// Shells ask this of their input, to learn whether it is a socket.
+    pub(super) fn socket_name(&mut self, number: i64, [socket, name, size, ..]: [u64; 6]) -> Outcome {
+        let room = self.memory.number(size, 4)?;
+        self.forward(number, &[Int, Sink(3), Struct(Both, Shape("i"))], &[socket, name, size, room])?;
+        if room >= 2 {
+            let family = Target::X86_64.decode(&self.memory.read(name, 2)?);
+            self.memory.set_number(name, 2, family)?;
+        }
+        Ok(0)
+    }
+
     pub(super) fn send(&mut self, arguments: [u64; 6]) -> Outcome {
         self.without_address(libc::SYS_sendto, Source(2), arguments)
     }

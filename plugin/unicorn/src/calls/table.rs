@@ -91,6 +91,8 @@ const COMMON: &[(u64, u64, Service)] = &[
     (44, 335, Own(Kernel::send)),
     (45, 337, Own(Kernel::receive)),
     (48, 338, Host(&[Int, Int])), // shutdown
+    (51, 331, Own(|kernel, arguments| kernel.socket_name(libc::SYS_getsockname, arguments))),
+    (52, 332, Own(|kernel, arguments| kernel.socket_name(libc::SYS_getpeername, arguments))),
     (53, 333, Host(&[Int, Int, Int, Struct(Out, Shape("ii"))])), // socketpair
     (56, 120, Own(Kernel::clone_process)),
     (57, 2, Own(Kernel::fork)),
