@@ -150,7 +150,8 @@ mod tests {
 
         #[test]
         fn no_prototype_panics(head in r#"[@"\\()\[\]<>, xif0-9é]{0,24}"#) {
-            prop_assert!(read(&format!("\ndefine {head}"), Target::Ppc64le).len() <= 1);
+            let signatures = read(&format!("\ndefine {head}"), Target::Ppc64le);
+            prop_assert!(signatures.len() <= 1);
         }
     }
 }
