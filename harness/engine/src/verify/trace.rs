@@ -1,4 +1,4 @@
-//! Reads what the layout observer wrote for one run. `plugin/qemu/src/layout.rs` gives the format.
+//! Reads what the layout observer wrote for one run. `plugin/probe/src/layout.rs` gives the format.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
