@@ -58,7 +58,7 @@ cells! {
     x86_64_gcc_o0_shadow: X86_64 Gcc "-O0 -masm=intel -fcf-protection --gimbal-stack=frames --gimbal-returns=shadow-stack"
         "calls/arguments.c conformance/setjmp_longjmp.c conformance/coroutines.c conformance/segv_altstack.c";
     x86_64_clang_small_shadow: X86_64 Clang "-Os -g --gimbal-stack=frames --gimbal-returns=shadow-stack"
-        "calls/arguments.c calls/fitting.c conformance/tail_calls.c conformance/threads_tls.c conformance/exceptions.cpp";
+        "calls/arguments.c calls/fitting.c conformance/computed_goto.c conformance/tail_calls.c conformance/threads_tls.c conformance/exceptions.cpp";
     x86_64_clang_lto_fixed_cookie: X86_64 Clang "-O2 -flto=thin --gimbal-stack=frames --gimbal-returns=xor-global"
         "calls/introspection.c conformance/stack_shapes.c conformance/setjmp_longjmp.c conformance/exceptions.cpp";
     ppc64le_gcc_small_shadow: Ppc64le Gcc "-Os --gimbal-stack=frames --gimbal-returns=shadow-stack" "calls/arguments.c calls/fitting.c";

@@ -150,13 +150,16 @@ impl<'a> Pipeline<'a> {
     }
 
     fn compile(&mut self, words: &[OsString]) -> Result<ExitStatus, Error> {
-        let [module, assembly] = ["gimbal.ll", "gimbal.s"].map(|name| self.scratch.path().join(name));
-        let optimizing = stopping_at(words, &["-emit-llvm", "-emit-llvm-uselists"], &module);
-        // The language and the input come last.
-        let mut generating =
-            stopping_at(&words[..words.len() - 3], &["-S", "-disable-llvm-passes"], &assembly);
-        generating.extend(["-x".into(), "ir".into(), module.clone().into()]);
-        for step in [optimizing, generating] {
+        let [bitcode, module, assembly] =
+            ["gimbal.bc", "gimbal.ll", "gimbal.s"].map(|name| self.scratch.path().join(name));
+        // Code depends on the order of each value's uses, which only bitcode can always keep.
+        let optimizing = stopping_at(words, &["-emit-llvm-bc", "-emit-llvm-uselists"], &bitcode);
+        let from_bitcode = |action: &str, output: &Path| {
+            // The language and the input come last.
+            let job = stopping_at(&words[..words.len() - 3], &[action, "-disable-llvm-passes"], output);
+            [job, vec!["-x".into(), "ir".into(), bitcode.clone().into()]].concat()
+        };
+        for step in [optimizing, from_bitcode("-emit-llvm", &module), from_bitcode("-S", &assembly)] {
             let status = self.execute(&step)?;
             if !status.success() {
                 return Ok(status);
