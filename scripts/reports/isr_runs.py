@@ -66,9 +66,6 @@ def ending(target: str, snippet: str, key: str) -> Record:
     command = [*ENGINE.split(), f"--key={key}", "--json=-", f"./inject-{target}", "fresh", snippet]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     stops = json.loads(done.stdout or "{}").get("stops")
-    if not stops and done.returncode > 128:
-        # The emulator died while it translated the snippet's first block, before any of that had run.
-        stops = [{"ending": "emulator-crash", "instructions": None, "system_call": None}]
     if not stops:
         sys.exit(f"{' '.join(command)} reported no stop:\n{done.stderr}")
     kept = {name: stops[0][name] for name in ["ending", "instructions", "system_call"]}

@@ -70,6 +70,8 @@ pub enum Event {
     Warning(String),
     /// The run cannot go on, for this reason.
     Refused(String),
+    /// This page has no encoded code, and is about to be translated, which can crash the emulator.
+    Approached(u64),
     /// Unencoded code is about to run. It is said at once, since such code can crash the emulator.
     Entered(u64),
     /// Unencoded code has ended its process.

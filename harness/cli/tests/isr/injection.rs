@@ -90,3 +90,9 @@ fn a_child_is_stopped_by_itself() {
     let sigsys = 31;
     project.exits(sigsys, &format!("{RUN} {KEY} ./inject child exit 5ac3")).says("refused system call 231");
 }
+
+#[test]
+fn noise_that_crashes_the_translator_is_still_reported() {
+    let project = project_with("inject", X86_64, "");
+    stop_of(&project, "--key ed8e ./inject fresh exit");
+}

@@ -112,7 +112,11 @@ impl Guard for Randomizer {
     }
 
     fn fetch(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), String> {
-        self.genuine.insert(address, self.view.fetch(address, bytes));
+        let genuine = self.view.fetch(address, bytes);
+        if self.trail.stop.get().is_none() && !genuine.contains(&true) {
+            self.session.send(&Event::Approached(address)).map_err(|error| error.to_string())?;
+        }
+        self.genuine.insert(address, genuine);
         Ok(())
     }
 

@@ -56,7 +56,7 @@ impl Account {
         };
         let captured = finished.stdout.as_ref().map(|captured| captured.tail.clone()).unwrap_or_default();
         let mut account = Self { exit_status, stops: vec![], files: vec![], warnings: vec![], captured };
-        let mut unfinished = Vec::new();
+        let (mut unfinished, mut approached) = (Vec::new(), None);
         for event in events {
             match event {
                 Event::Loaded { path, protection, key_bits } => {
@@ -67,7 +67,11 @@ impl Account {
                 }
                 Event::Warning(warning) => account.warnings.push(warning),
                 Event::Refused(reason) => return Err(Failure::input(reason)),
-                Event::Entered(address) => unfinished.push(address),
+                Event::Approached(page) => approached = Some(page),
+                Event::Entered(address) => {
+                    approached = None;
+                    unfinished.push(address);
+                }
                 Event::Stopped(stop) => {
                     if let Some(index) = unfinished.iter().position(|&entered| entered == stop.entered) {
                         unfinished.remove(index);
@@ -76,7 +80,7 @@ impl Account {
                 }
             }
         }
-        account.stops.extend(unfinished.into_iter().map(Stopped::with_the_emulator));
+        account.stops.extend(unfinished.into_iter().chain(approached).map(Stopped::with_the_emulator));
         if finished.left_processes {
             account.warnings.push("the program left processes running, which were killed".into());
         }
