@@ -64,9 +64,9 @@ fn a_file_that_is_no_program_is_refused_with_the_cause() {
 fn a_missing_emulator_or_sysroot_comes_with_the_way_out() {
     let bench = Bench::new(Target::Ppc);
     bench.build("mixed", "");
-    bench
-        .sim_with("./program", |command| command.env("PATH", "/nowhere"))
-        .assert_refused(3, "apt install qemu-user");
+    let no_qemu = bench.sim_with("./program", |command| command.env("PATH", "/nowhere"));
+    assert_eq!(no_qemu.status, Some(if cfg!(feature = "unicorn") { 0 } else { 3 }), "{}", no_qemu.stderr);
+    assert!(no_qemu.stderr.contains("apt install qemu-user"), "{}", no_qemu.stderr);
     let wrong_root = bench
         .sim_with("./program", |command| command.env("GIMBAL_SYSROOT_PPC", "/usr/powerpc64le-linux-gnu"));
     wrong_root.assert_refused(2, "holds no /lib/ld.so.1");
