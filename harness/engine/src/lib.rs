@@ -1,12 +1,12 @@
 //! Ways to run a guest and measure it.
 
 mod carried;
+pub mod emulation;
 mod engine;
 mod error;
 pub mod model;
 mod native;
 pub mod process;
-pub mod qemu;
 mod unrandomized;
 pub mod verify;
 

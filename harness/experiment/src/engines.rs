@@ -1,7 +1,7 @@
 //! From an engine's name and a choice of machine to the engine.
 
+use gimbal_engine::emulation::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator};
 use gimbal_engine::model::{CacheSpec, Cpu};
-use gimbal_engine::qemu::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator};
 use gimbal_engine::{Engine, Native};
 use gimbal_results::{EngineKind, Metric, Provenance};
 use gimbal_toolchain::Target;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 
-use gimbal_engine::qemu::fixed_environment;
+use gimbal_engine::emulation::fixed_environment;
 use gimbal_results::EngineKind;
 
 /// Variables by name.

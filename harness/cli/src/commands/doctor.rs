@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use gimbal_engine::Stop;
+use gimbal_engine::emulation::{Emulation, Emulator, Guest};
 use gimbal_engine::process::{Job, available_counters};
-use gimbal_engine::qemu::{Emulation, Emulator, Guest};
 use gimbal_toolchain::{Compiler, Language, Target};
 use serde::Serialize;
 

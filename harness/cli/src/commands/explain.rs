@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use gimbal_engine::Stop;
+use gimbal_engine::emulation::Emulation;
 use gimbal_engine::model::CacheSpec;
-use gimbal_engine::qemu::Emulation;
 use gimbal_experiment::all_cores;
 use gimbal_experiment::explain::Inquiry;
 use gimbal_results::Seed;

@@ -12,7 +12,7 @@ use gimbal_toolchain::{Inventory, Item, Program, Target};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SegmentFlags, SymbolKind};
 
 use crate::Error;
-use crate::qemu::Guest;
+use crate::emulation::Guest;
 
 const ALLOCATORS: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
 const ALIGNING_ALLOCATORS: [&str; 3] = ["memalign", "aligned_alloc", "posix_memalign"];

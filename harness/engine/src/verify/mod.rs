@@ -33,7 +33,7 @@ use self::executable::Executable;
 pub use self::libraries::LibraryExecution;
 use self::runs::Runs;
 use self::sample::Sample;
-use crate::qemu::{Emulation, Guest};
+use crate::emulation::{Emulation, Guest};
 use crate::{Error, Request, Stop};
 
 /// With fewer, a thing that has two possible places could not be shown to keep to one.

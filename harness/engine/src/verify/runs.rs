@@ -14,7 +14,7 @@ use super::executable::Executable;
 use super::sample::{Instructions, Sample};
 use super::trace::Trace;
 use super::{Effort, libraries};
-use crate::qemu::{Gap, Guest, Observation, Observer};
+use crate::emulation::{Gap, Guest, Observation, Observer};
 use crate::{Error, Exit, Request, Stop};
 
 /// The variable that names the regions to randomize.

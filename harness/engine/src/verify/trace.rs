@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use gimbal_machine::observer::{CACHE_SETS, Memory, Stack};
 
 use crate::Error;
-use crate::qemu::Journal;
+use crate::emulation::Journal;
 
 /// Straight-line code that ran in the executable.
 #[derive(Clone)]

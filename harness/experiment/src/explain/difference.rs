@@ -1,6 +1,6 @@
 //! How two commands differ, function by function.
 
-use gimbal_engine::qemu::blame::Cycles;
+use gimbal_engine::emulation::blame::Cycles;
 use gimbal_results::explanation::{Cause, Change, Difference, FunctionChange};
 use gimbal_stats::{Estimate, Inference};
 

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gimbal_engine::emulation::blame::{Cycles, Encounter, Relation};
 use gimbal_engine::model::{CacheSpec, Machine};
-use gimbal_engine::qemu::blame::{Cycles, Encounter, Relation};
 use gimbal_results::explanation::{AliasPair, Cause, Eviction, Harm, Object, Use, Variation};
 
 use super::{Trial, median};

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use gimbal_engine::Request;
+use gimbal_engine::emulation::blame::Relation;
+use gimbal_engine::emulation::fixed_environment;
 use gimbal_engine::process::{Input, Output};
-use gimbal_engine::qemu::blame::Relation;
-use gimbal_engine::qemu::fixed_environment;
 use gimbal_results::Seed;
 use gimbal_results::explanation::Object;
 use sha2::{Digest, Sha256};

@@ -12,9 +12,9 @@ use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 
 use gimbal_engine::Stop;
+use gimbal_engine::emulation::blame::{Blamer, Diagnosis};
+use gimbal_engine::emulation::{Observation, Simulator};
 use gimbal_engine::model::Counter;
-use gimbal_engine::qemu::blame::{Blamer, Diagnosis};
-use gimbal_engine::qemu::{Observation, Simulator};
 use gimbal_results::Seed;
 use gimbal_results::explanation::{Explanation, Findings, Layout};
 

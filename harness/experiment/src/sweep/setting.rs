@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 
 use gimbal_engine::Request;
+use gimbal_engine::emulation::fixed_environment;
 use gimbal_engine::process::Input;
-use gimbal_engine::qemu::fixed_environment;
 use gimbal_results::Seed;
 
 use super::{Sweep, Variable};

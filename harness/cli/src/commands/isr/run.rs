@@ -5,8 +5,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use gimbal_engine::emulation::{Emulation, Guest};
 use gimbal_engine::process::{Input, Job, Output};
-use gimbal_engine::qemu::{Emulation, Guest};
 use gimbal_engine::{Exit, Stop};
 use gimbal_isr::{Event, KeyBits, KeyChoice, Launch, Libraries, Protection, Shadow, Store};
 use gimbal_toolchain::Program;

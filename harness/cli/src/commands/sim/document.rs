@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gimbal_engine::Exit;
+use gimbal_engine::emulation::{Counted, Simulation};
 use gimbal_engine::model::{Counter, Counts, Function, Machine, Owner};
-use gimbal_engine::qemu::{Counted, Simulation};
 use gimbal_results::{RuntimeStats, Seed};
 use gimbal_toolchain::Target;
 use serde::{Serialize, Serializer};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use gimbal_engine::qemu::Emulation;
+use gimbal_engine::emulation::Emulation;
 use gimbal_experiment::CommandLine;
 use gimbal_results::EngineKind;
 use gimbal_toolchain::{Program, Target};

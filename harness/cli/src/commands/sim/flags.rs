@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use gimbal_engine::Request;
+use gimbal_engine::emulation::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator, fixed_environment};
 use gimbal_engine::model::{CacheSpec, Cpu, parse_geometry};
 use gimbal_engine::process::{Input, Output};
-use gimbal_engine::qemu::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator, fixed_environment};
 use gimbal_experiment::{ChosenEngine, Model};
 use gimbal_results::{EngineKind, Seed};
 

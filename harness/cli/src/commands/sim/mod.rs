@@ -8,8 +8,8 @@ mod text;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use gimbal_engine::emulation::{Counted, Gap, Simulation};
 use gimbal_engine::model::cachegrind_file;
-use gimbal_engine::qemu::{Counted, Gap, Simulation};
 use gimbal_engine::{Error, Exit, Stop};
 use gimbal_results::Seed;
 

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use gimbal_results::Seed;
 
-use super::emulation::Emulation;
+use super::choice::Emulation;
 use super::guest::Guest;
 use super::journal::{self, Gap, Journal};
 use super::plugin::Mailbox;

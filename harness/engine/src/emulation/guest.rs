@@ -10,7 +10,7 @@ use std::path::{self, Path, PathBuf};
 use gimbal_toolchain::{Program, Target};
 use object::{Object, ObjectSegment, ReadCache, SegmentFlags};
 
-use super::emulation::Emulation;
+use super::choice::Emulation;
 use super::emulator::{Emulator, variable};
 use crate::Error;
 use crate::process::Job;

@@ -9,9 +9,9 @@ use gimbal_toolchain::Target;
 use super::scene::Scene;
 use super::{Encounter, Relation};
 use crate::Error;
+use crate::emulation::Journal;
+use crate::emulation::journal::damaged;
 use crate::model::{ProfileBuilder, Source};
-use crate::qemu::Journal;
-use crate::qemu::journal::damaged;
 
 /// The names for one process.
 pub(super) struct Naming<'a, 'b> {

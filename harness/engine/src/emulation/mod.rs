@@ -4,7 +4,7 @@
 //! the probe's modes and reads its journals. [`Simulator`] does so with the modelled machine.
 
 pub mod blame;
-mod emulation;
+mod choice;
 mod emulator;
 mod guest;
 mod journal;
@@ -13,7 +13,7 @@ mod plugin;
 mod simulation;
 mod unicorn;
 
-pub use self::emulation::Emulation;
+pub use self::choice::Emulation;
 pub use self::emulator::Emulator;
 pub use self::guest::Guest;
 pub use self::journal::{Gap, Journal, Record};

@@ -9,8 +9,8 @@ use gimbal_toolchain::Target;
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use crate::Error;
+use crate::emulation::{Guest, Observation};
 use crate::model::{Locals, Symbols};
-use crate::qemu::{Guest, Observation};
 
 /// A program as it was loaded in one run. Under QEMU every run loads it alike.
 pub(super) struct Scene {
