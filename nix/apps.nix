@@ -35,7 +35,8 @@ let
   entries = folder: builtins.attrNames (builtins.readDir "${source}/${folder}");
   # An artifact package has the flake without the reports.
   hasReports = builtins.pathExists "${source}/reports";
-  isReport = name: builtins.pathExists "${source}/reports/${name}/README.md";
+  # The report on instruction-set randomization measures the distribution's own utilities.
+  isReport = name: name != "instruction-set-randomization" && builtins.pathExists "${source}/reports/${name}/README.md";
 
   special = {
     false-alarms.tools = [ pkgs.hyperfine ];
