@@ -34,7 +34,7 @@ static inline void find_base_heap(void) {
 
 // The layers above read glibc's block headers. Other allocators also have entry points of their own, such
 // as a sized delete, which must never meet a block that they did not hand out as it is.
-static bool base_heap_is_glibc(void) {
+__attribute__((unused)) static bool base_heap_is_glibc(void) {
   int (*describe)(const void *, Dl_info *) = (int (*)(const void *, Dl_info *))find_next("dladdr");
   Dl_info heap, libc;
   find_base_heap();

@@ -17,7 +17,7 @@ static void start_offsets(bool random) {
 }
 
 // `over_glibc` says whether malloc() would be glibc's without Gimbal.
-static void start_heap(bool over_glibc) {
+__attribute__((unused)) static void start_heap(bool over_glibc) {
   bool random = options.regions & HEAP;
   number_thread_heap(0);
   if (!over_glibc && options.has_heap_offset)

@@ -114,8 +114,11 @@ fn the_runtime_compiles_without_a_warning() {
     for target in Target::ALL {
         for family in [Family::Gcc, Family::Clang] {
             Toolbox::new(target, family).run(&format!(
-                "$GIMBAL_CC -std=c11 -D_GNU_SOURCE -DGIMBAL_ARCH='\"arch/{target}.h\"' -O1 -Wall -Wextra -Werror \
-                 -c \"$GUEST/../runtime/runtime.c\" \"$GUEST/../runtime/first.c\" \"$GUEST/../runtime/preload.c\""
+                "compile() {{ $GIMBAL_CC -std=c11 -D_GNU_SOURCE -DGIMBAL_ARCH='\"arch/{target}.h\"' \
+                              -Wall -Wextra -Werror -c \"$@\"; }}
+                 from=$GUEST/../runtime; touch resident.so
+                 compile -O1 \"$from/runtime.c\" \"$from/first.c\" \"$from/preload.c\" &&
+                 compile -fPIC \"$from/resident.c\" \"$from/library.c\""
             ));
         }
     }
