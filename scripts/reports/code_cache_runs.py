@@ -21,7 +21,8 @@ from code_caches import INSTANCES, MODES, PROGRAMS, REPORT
 from publishing import ROOT, Record
 
 BUILD = ROOT / "build" / "reports" / REPORT
-ROUNDS = int(os.environ.get("RUNS", "60"))
+ROUNDS = int(os.environ.get("RUNS", "30"))
+ARGUMENTS = {"default": {"sqlite": ["270"], "generated": ["all"]}, "once": {"sqlite": ["1"], "generated": []}}
 # Preloaded, it holds a process just before it ends, with all that it has touched still mapped.
 HOLD_C = "#include <signal.h>\n__attribute__((destructor)) static void hold(void) { raise(SIGSTOP); }\n"
 
@@ -57,9 +58,8 @@ class Case:
             variables |= {"GIMBAL_CODE_CACHE": str(self.cache), "GIMBAL_SYSTEM_CODE_CACHE": "/nonexistent"}
         if self.mode == "once":
             variables["GIMBAL_INTERVAL_MS"] = "0"
-        arguments = {"sqlite": ["1"] if self.mode == "once" else ["270"], "generated": ["all"]}[self.program]
         folder = "plain" if variant == "plain" else "stabilized"
-        command = [f"{folder}/{self.program}", *arguments]
+        command = [f"{folder}/{self.program}", *ARGUMENTS[self.mode][self.program]]
         return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE)
 
     def finish(self, process: subprocess.Popen[bytes]) -> bytes:
