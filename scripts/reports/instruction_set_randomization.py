@@ -19,6 +19,8 @@ WORKLOADS = {
 }
 LONG = ["bunzip2", "sqlite"]
 TARGET = 1.02
+# Of so many ratios, the fifth lowest and the fifth highest enclose the true median with a chance of 95.1%.
+SHARED_ROUNDS, SIGN_RANK = 17, 5
 ENDINGS = {
     "Illegal instruction": ["illegal-instruction"],
     "Memory fault": ["memory-fault"],
@@ -60,6 +62,17 @@ def times(folder: Path) -> str:
     return f"{table(header, rows)}\n\nRun on {host['cpu']}, {host['cores']} cores, Linux {host['kernel']}."
 
 
+def shared(folder: Path) -> str:
+    """What randomization adds when both runs share a core."""
+    rows = []
+    for name in LONG:
+        rounds = select(read_lines(folder / "shared.jsonl"), program=name)
+        ratios = sorted(times["isr"] / times["bare"] for times in rounds)
+        result = {"ratio": statistics.median(ratios), "ci": [ratios[SIGN_RANK - 1], ratios[-SIGN_RANK]]}
+        rows.append([name, change_with_interval(result), verdict(result)])
+    return table(["Program", "ISR adds [95% interval]", "≤ 2%"], rows)
+
+
 def endings(folder: Path) -> str:
     """How each snippet ended. It ran as written if it made the same system call as under the key 0000."""
     records, rows = read_lines(folder / "endings.jsonl"), []
@@ -81,7 +94,7 @@ def endings(folder: Path) -> str:
 
 def main() -> None:
     """Fills in the README."""
-    publish(REPORT, "results", times=times)
+    publish(REPORT, "results", times=times, shared=shared)
     publish(REPORT, "results-snippets", endings=endings)
 
 

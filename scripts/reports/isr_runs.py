@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import instruction_set_randomization
-from instruction_set_randomization import REPORT, SNIPPETS, TRIPLES, WORKLOADS
+from instruction_set_randomization import LONG, REPORT, SHARED_ROUNDS, SNIPPETS, TRIPLES, WORKLOADS
 from publishing import ROOT, Record, gimbal
 
 BUILD = ROOT / "build" / "reports" / REPORT
@@ -59,6 +59,28 @@ def native(folder: Path) -> None:
         flags = [f"--runs={os.environ.get('RUNS', rounds)}", "--seed=1", f"--out={folder / name}"]
         prepare = ["--prepare=rm -f copy"] if name == "cp" else []
         gimbal("compare", *flags, *prepare, *names, *commands)
+    share_a_core(folder)
+
+
+def share_a_core(folder: Path) -> None:
+    """Runs each long workload bare and with ISR at once on one core, and notes the CPU time of each."""
+    pinned = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), *ENGINE.split()]
+    lines = []
+    for name in LONG:
+        for number in range(SHARED_ROUNDS):
+            record: Record = {"program": name}
+            sides = [("bare", "--bare"), ("isr", "--strict")][:: -1 if number % 2 else 1]
+            commands = {side: [*pinned, flag, "--", *WORKLOADS[name][0].split()] for side, flag in sides}
+            children = {
+                side: subprocess.Popen(commands[side], stdout=subprocess.DEVNULL) for side in commands
+            }
+            for side, child in children.items():
+                _, child.returncode, usage = os.wait4(child.pid, 0)
+                if child.returncode != 0:
+                    sys.exit(f"{' '.join(commands[side])} failed")
+                record[side] = round(usage.ru_utime + usage.ru_stime, 6)
+            lines.append(json.dumps(record) + "\n")
+    (folder / "shared.jsonl").write_text("".join(lines))
 
 
 def ending(target: str, snippet: str, key: str) -> Record:
