@@ -140,7 +140,7 @@ impl StoreBuffer {
 
     #[inline(always)]
     pub fn now(&self) -> Clock {
-        Clock::at(self.now)
+        Clock(self.now)
     }
 
     /// Whether a recent store to this word of another page may be mistaken for an access to `address`.

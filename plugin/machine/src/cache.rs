@@ -13,11 +13,6 @@ pub(crate) struct Clock(pub u64);
 
 impl Clock {
     #[inline(always)]
-    pub fn at(time: u64) -> Self {
-        Self(time)
-    }
-
-    #[inline(always)]
     pub fn tick(&mut self) -> Self {
         self.0 += 1;
         *self
@@ -70,11 +65,11 @@ impl Geometry {
 
     #[inline(always)]
     pub fn set_number(&self, unit: u64) -> usize {
-        if self.set_mask == 0 { self.uneven_set_number(unit) } else { (unit & self.set_mask) as usize }
+        if self.set_mask == 0 { self.any_set_number(unit) } else { (unit & self.set_mask) as usize }
     }
 
     #[cold]
-    fn uneven_set_number(&self, unit: u64) -> usize {
+    fn any_set_number(&self, unit: u64) -> usize {
         let (number, mask) = (unit >> self.set_shift, self.sets - 1);
         (if self.sets & mask == 0 { number & mask } else { number % self.sets }) as usize
     }
