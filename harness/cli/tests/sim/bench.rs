@@ -5,12 +5,13 @@ use std::process::{Command, Output};
 
 use gimbal_toolchain::Target;
 use serde_json::Value;
-use tempfile::TempDir;
+
+use crate::project::Project;
 
 pub const FREESTANDING: &str = "-static -nostdlib -fno-pie -no-pie -fno-stack-protector";
 
 pub struct Bench {
-    folder: TempDir,
+    project: Project,
     target: Target,
 }
 
@@ -33,13 +34,12 @@ pub fn succeed(command: &mut Command) -> Output {
 }
 
 impl Bench {
-    /// The folder's name holds what QEMU's options would trip over.
     pub fn new(target: Target) -> Self {
-        Self { folder: TempDir::with_prefix("sim, a=b ").unwrap(), target }
+        Self { project: Project::sharing_cache(), target }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.project.path(name)
     }
 
     fn compiler(&self) -> String {
@@ -68,11 +68,7 @@ impl Bench {
     }
 
     pub fn gimbal(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gimbal"));
-        command
-            .current_dir(self.folder.path())
-            .env("GIMBAL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
-        command
+        self.project.gimbal()
     }
 
     pub fn sim(&self, arguments: &str) -> Outcome {

@@ -6,5 +6,8 @@ mod explain;
 mod inputs;
 mod kernels;
 mod profiles;
+#[allow(dead_code)]
+#[path = "../support/project.rs"]
+mod project;
 #[cfg(feature = "unicorn")]
 mod unicorn;

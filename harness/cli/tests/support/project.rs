@@ -1,4 +1,4 @@
-//! A scratch folder with a cache of its own, and Gimbal running in it.
+//! A scratch folder, and Gimbal running in it.
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -9,7 +9,12 @@ use gimbal_results::{DataSet, read_folder};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub struct Project(TempDir);
+const GIMBAL: &str = env!("CARGO_BIN_EXE_gimbal");
+
+pub struct Project {
+    scratch: TempDir,
+    cache: PathBuf,
+}
 
 /// How a command ended, and what it said.
 #[derive(Debug)]
@@ -20,15 +25,27 @@ pub struct Ended {
 }
 
 impl Project {
-    /// Every path has a space in it.
+    /// It has a cache of its own. Every path has a space in it.
     pub fn new() -> Self {
-        let project = Self(TempDir::with_prefix("gimbal test ").unwrap());
+        let scratch = TempDir::with_prefix("gimbal test ").unwrap();
+        Self::at(scratch.path().join("cache"), scratch)
+    }
+
+    /// It shares a cache with others, so the runtime is compiled once. Its name has what QEMU's options
+    /// would trip over.
+    pub fn sharing_cache() -> Self {
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
+        Self::at(cache, TempDir::with_prefix("sim, a=b ").unwrap())
+    }
+
+    fn at(cache: PathBuf, scratch: TempDir) -> Self {
+        let project = Self { scratch, cache };
         fs::create_dir(project.path("")).unwrap();
         project
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join("project").join(name)
+        self.scratch.path().join("project").join(name)
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -43,13 +60,23 @@ impl Project {
         read_folder(&self.path(name)).unwrap()
     }
 
+    /// `program`, to be run in the folder.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path("")).env("TMPDIR", self.scratch.path()).env("GIMBAL_CACHE_DIR", &self.cache);
+        command
+    }
+
+    /// The executable under test.
+    pub fn gimbal(&self) -> Command {
+        self.command(GIMBAL)
+    }
+
     /// A shell command, for which `gimbal` is the executable under test. `exec` it to signal Gimbal.
     pub fn start(&self, script: &str) -> Child {
-        let bin = Path::new(env!("CARGO_BIN_EXE_gimbal")).parent().unwrap();
-        let mut shell = Command::new("sh");
-        shell.args(["-c", script]).current_dir(self.path("")).env("TMPDIR", self.0.path());
-        shell.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
-        shell.env("GIMBAL_CACHE_DIR", self.0.path().join("cache"));
+        let bin = Path::new(GIMBAL).parent().unwrap();
+        let mut shell = self.command("sh");
+        shell.args(["-c", script]).env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
         shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 

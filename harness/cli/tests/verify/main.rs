@@ -1,11 +1,15 @@
 //! `gimbal verify`, on sound programs and on ones whose layout is broken in a known way.
 
-use std::fs;
+#[allow(dead_code)]
+#[path = "../support/project.rs"]
+mod project;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
-use tempfile::TempDir;
+
+use crate::project::Project;
 
 const HOST: &str = "cc";
 
@@ -13,54 +17,47 @@ fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/verify/programs").join(name)
 }
 
-fn gimbal() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gimbal"));
+fn gimbal(project: &Project) -> Command {
+    let mut command = project.gimbal();
     command.env_remove("GIMBAL_RANDOMIZE").env_remove("GIMBAL_HEAP").env_remove("GIMBAL_INTERVAL_MS");
     command
 }
 
 /// A built program, in a folder of its own.
-struct Program(TempDir);
+struct Program(Project);
 
 /// The JSON of one call, and its status.
 struct Report(Value, Option<i32>);
 
 impl Program {
-    /// `compiler` makes the command that compiles, given the folder.
-    fn build(name: &str, compiler: impl FnOnce(&Path) -> Command) -> Self {
-        let program = Self(TempDir::with_prefix("gimbal verify ").unwrap());
-        let mut command = compiler(program.0.path());
-        let output = command.arg("-O2").arg(source(name)).arg("-o").arg(program.path()).output().unwrap();
+    fn build(project: Project, name: &str, compiler: &mut Command) -> Self {
+        let program = Self(project);
+        let output = compiler.arg("-O2").arg(source(name)).arg("-o").arg(program.path()).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         program
     }
 
     fn stabilized(name: &str, compiler: &str, flags: &[&str]) -> Self {
-        Self::build(name, |_| {
-            let mut command = gimbal();
-            command.arg("cc").args(flags).env("GIMBAL_CC", compiler);
-            command
-        })
+        let project = Project::sharing_cache();
+        let mut command = gimbal(&project);
+        Self::build(project, name, command.arg("cc").args(flags).env("GIMBAL_CC", compiler))
     }
 
     /// Its runtime is built apart from the shared cache, which must not get a broken one.
     fn faulty(name: &str) -> Self {
-        Self::build(name, |folder| {
-            let mut command = gimbal();
-            command.arg("cc").current_dir(source("")).env("GIMBAL_CC", "sh faulty-cc");
-            command.env("GIMBAL_CACHE_DIR", folder.join("cache"));
-            command
-        })
+        let project = Project::new();
+        let mut command = gimbal(&project);
+        Self::build(project, name, command.arg("cc").current_dir(source("")).env("GIMBAL_CC", "sh faulty-cc"))
     }
 
     fn path(&self) -> PathBuf {
-        self.0.path().join("a <program>")
+        self.0.path("a <program>")
     }
 
     fn output(&self, flags: &[&str], arguments: &[&str]) -> Output {
-        let mut command = gimbal();
+        let mut command = gimbal(&self.0);
         command.args(["verify", "--seed", "1000", "--runs", "32"]).args(flags).arg("--").arg(self.path());
-        command.args(arguments).current_dir(self.0.path()).output().unwrap()
+        command.args(arguments).output().unwrap()
     }
 
     fn verify(&self, flags: &[&str], arguments: &[&str]) -> Report {
@@ -152,7 +149,7 @@ fn misaligned_blocks_fail_the_heap() {
 
 #[test]
 fn an_unstabilized_program_fails_every_region() {
-    let report = Program::build("tiny.c", |_| Command::new(HOST)).verify(&[], &[]).expect("ffff");
+    let report = Program::build(Project::sharing_cache(), "tiny.c", &mut Command::new(HOST)).verify(&[], &[]).expect("ffff");
     assert!(report.warns_of("not stabilized"));
 }
 
@@ -181,7 +178,7 @@ fn endless_threads_are_stopped_and_each_has_its_own_stack_offset() {
 fn a_hot_function_that_stays_is_named_and_the_picture_is_drawn() {
     let program = Program::stabilized("pinned.c", HOST, &[]);
     let output = program.output(&["--svg", "sets.svg", "--json", "report.json"], &[]);
-    let read = |name| fs::read_to_string(program.0.path().join(name)).unwrap();
+    let read = |name| program.0.read(name);
     let report =
         Report(serde_json::from_str(&read("report.json")).unwrap(), output.status.code()).expect("pppn");
     let unmoved = &report.0["execution"]["never_moved"][0];
