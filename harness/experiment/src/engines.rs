@@ -1,6 +1,6 @@
 //! From an engine's name and a choice of machine to the engine.
 
-use gimbal_engine::emulation::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator};
+use gimbal_engine::emulation::{Emulation, Simulator};
 use gimbal_engine::model::{CacheSpec, Cpu};
 use gimbal_engine::{Engine, Native};
 use gimbal_results::{EngineKind, Metric, Provenance};
@@ -58,6 +58,21 @@ impl Recipe {
 }
 
 impl Model {
+    /// The engine that models this machine on `emulation`.
+    pub fn simulator(&self, emulation: Emulation) -> Result<Simulator, Error> {
+        let mut cpu = self.cpu.as_deref().map(Cpu::named).transpose()?.unwrap_or_default();
+        [cpu.l1i, cpu.l1d, cpu.ll] = self.caches;
+        let mut engine = Simulator::new(emulation, cpu);
+        engine.epoch_instructions = self.epoch_instructions.unwrap_or(engine.epoch_instructions);
+        Ok(engine)
+    }
+
+    /// The flags that give `gimbal sim` this machine on `emulation`.
+    pub(crate) fn replay_flags(&self, emulation: Emulation) -> Vec<String> {
+        let engine = (emulation != Emulation::default()).then(|| format!("--engine={emulation}"));
+        engine.into_iter().chain(self.flags()).collect()
+    }
+
     fn flags(&self) -> Vec<String> {
         let geometry = |cache: CacheSpec| format!("{},{},{}", cache.size, cache.ways, cache.line);
         let [l1i, l1d, ll] = self.caches.map(|cache| cache.map(geometry));
@@ -92,27 +107,19 @@ impl ChosenEngine {
     }
 
     fn simulator(emulation: Emulation, model: &Model) -> Result<Self, Error> {
-        let mut cpu = model.cpu.as_deref().map(Cpu::named).transpose()?.unwrap_or_default();
-        [cpu.l1i, cpu.l1d, cpu.ll] = model.caches;
-        let epoch_instructions = model.epoch_instructions.unwrap_or(DEFAULT_EPOCH_INSTRUCTIONS);
-        let mut parameters = epoch_instructions.to_string();
+        let engine = model.simulator(emulation)?;
+        let mut parameters = engine.epoch_instructions.to_string();
         for target in Target::ALL {
-            let machine = cpu.machine(target)?;
+            let machine = engine.cpu().machine(target)?;
             parameters += &json!([machine.spec, machine.costs]).to_string();
         }
-        let mut engine = Simulator::new(emulation, cpu);
-        engine.epoch_instructions = epoch_instructions;
         let machine = Some(digest::of_bytes(parameters));
         Ok(Self {
             engine: Box::new(engine),
             recipe: Recipe::new(emulation.kind(), model, machine.clone()),
             machine,
             warning: None,
-            replay_flags: (emulation != Emulation::default())
-                .then(|| format!("--engine={emulation}"))
-                .into_iter()
-                .chain(model.flags())
-                .collect(),
+            replay_flags: model.replay_flags(emulation),
         })
     }
 

@@ -5,8 +5,6 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use gimbal_engine::Stop;
-use gimbal_engine::emulation::Emulation;
-use gimbal_engine::model::CacheSpec;
 use gimbal_experiment::all_cores;
 use gimbal_experiment::explain::Inquiry;
 use gimbal_results::Seed;
@@ -55,8 +53,8 @@ pub fn run(args: Args) -> Outcome {
     let Choice { engine, warning } = args.engine.choose(&programs_of(&args.commands));
     let inquiry = Inquiry {
         commands: args.commands,
-        engine: args.machine.engine(engine)?,
-        machine_flags: spell(engine, &args.machine),
+        emulation: engine,
+        model: args.machine.model(),
         layouts: args.layouts.into(),
         seed: args.seed,
         jobs: args.jobs.unwrap_or_else(all_cores),
@@ -93,19 +91,4 @@ fn save(folder: &Path, stored: &Stored) -> Result<(), Failure> {
         .map_err(|error| Failure::input(format!("cannot write {}: {error}", path.display())))?;
     output::note(format_args!("Wrote {}; `gimbal report` shows it in the folder's page", path.display()));
     Ok(())
-}
-
-/// The flags as they would be typed.
-fn spell(engine: Emulation, machine: &MachineFlags) -> Vec<String> {
-    let geometry =
-        |cache: Option<CacheSpec>| cache.map(|cache| format!("{},{},{}", cache.size, cache.ways, cache.line));
-    let flags = [
-        ("--engine", (engine != Emulation::default()).then(|| engine.to_string())),
-        ("--cpu", machine.cpu.clone()),
-        ("--l1i", geometry(machine.l1i)),
-        ("--l1d", geometry(machine.l1d)),
-        ("--ll", geometry(machine.ll)),
-        ("--epoch-instructions", machine.epoch_instructions.map(|count| count.to_string())),
-    ];
-    flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
 }

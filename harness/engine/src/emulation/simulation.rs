@@ -82,6 +82,11 @@ impl Simulator {
         Self { emulation, epoch_instructions: DEFAULT_EPOCH_INSTRUCTIONS, cpu, prepared: Mutex::default() }
     }
 
+    /// The processor that it models.
+    pub fn cpu(&self) -> &Cpu {
+        &self.cpu
+    }
+
     /// Makes one run. `with_profile` changes no count, but takes time to name functions and lines.
     pub fn simulate(&self, request: &Request, with_profile: bool, stop: &Stop) -> Result<Simulation, Error> {
         let prepared = self.prepare(&request.program)?;

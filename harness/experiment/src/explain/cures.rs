@@ -65,7 +65,7 @@ fn try_allocator(case: &Case, worst: &Trial) -> Result<Option<Cure>, Error> {
         .to_owned();
     let mut changed = worst.setting.clone();
     changed.variables.extend(variables);
-    let run = case.inquiry.engine.simulate(&case.command.request(&changed), false, &Stop::default())?;
+    let run = case.engine.simulate(&case.command.request(&changed), false, &Stop::default())?;
     let counted = run.counted.filter(|_| run.observation.answer.exit.success());
     let ratio = counted.map(|counted| run.machine.costs.cycles(&counted.program) as f64 / worst.cycles);
     Ok(ratio.filter(|&ratio| ratio < 1.0 - WORTH_CURING).map(|ratio| Cure::Allocator { setting, ratio }))

@@ -40,16 +40,18 @@ pub(super) struct Command {
     /// With the variables that it inherits.
     pub line: CommandLine,
     program: PathBuf,
+    /// The flags that give `gimbal sim` the machine that it runs on.
+    machine_flags: Vec<String>,
 }
 
 impl Command {
-    pub fn parse(text: &str) -> Result<Self, Error> {
+    pub fn parse(text: &str, machine_flags: Vec<String>) -> Result<Self, Error> {
         let mut line =
             CommandLine::parse(text, "have the program open its files itself").map_err(Error::Input)?;
         let program = line.locate(Path::new(".")).map_err(|error| Error::Input(error.to_string()))?;
         line.variables =
             environment::tuning().into_iter().chain(environment::runtime()).chain(line.variables).collect();
-        Ok(Self { text: text.to_owned(), line, program })
+        Ok(Self { text: text.to_owned(), line, program, machine_flags })
     }
 
     fn variables(&self, setting: &Setting) -> Variables {
@@ -75,9 +77,9 @@ impl Command {
     }
 
     /// The `gimbal sim` command that makes the same run.
-    pub fn replay(&self, setting: &Setting, machine_flags: &[String]) -> String {
+    pub fn replay(&self, setting: &Setting) -> String {
         let mut words =
-            vec!["gimbal sim".to_owned(), join(machine_flags), format!("--seed {}", setting.seed)];
+            vec!["gimbal sim".to_owned(), join(&self.machine_flags), format!("--seed {}", setting.seed)];
         words.extend(
             self.variables(setting).iter().map(|(name, value)| format!("--env {name}={}", quote(value))),
         );

@@ -13,14 +13,14 @@ use std::ops::ControlFlow;
 
 use gimbal_engine::Stop;
 use gimbal_engine::emulation::blame::{Blamer, Diagnosis};
-use gimbal_engine::emulation::{Observation, Simulator};
+use gimbal_engine::emulation::{Emulation, Observation, Simulator};
 use gimbal_engine::model::Counter;
 use gimbal_results::Seed;
 use gimbal_results::explanation::{Explanation, Findings, Layout};
 
 use self::layouts::{Command, Setting};
 use crate::error::quote_tail;
-use crate::{Error, pool};
+use crate::{Error, Model, pool};
 
 /// Anything that costs less than this share of a run is not reported.
 const NOTABLE: f64 = 0.002;
@@ -29,10 +29,10 @@ const NOTABLE: f64 = 0.002;
 pub struct Inquiry {
     /// One command or two, as the user wrote them.
     pub commands: Vec<String>,
+    /// What runs them.
+    pub emulation: Emulation,
     /// The modelled machine.
-    pub engine: Simulator,
-    /// The flags that choose that machine, for the commands that replay a layout.
-    pub machine_flags: Vec<String>,
+    pub model: Model,
     /// How many random layouts each command gets, at least 2.
     pub layouts: usize,
     /// What they are drawn from.
@@ -51,11 +51,12 @@ struct Trial {
 impl Inquiry {
     /// Makes the runs, telling `progress` of each. Gives the findings and the warnings.
     pub fn run(&self, progress: &mut dyn FnMut(&str)) -> Result<(Explanation, Vec<String>), Error> {
-        let commands =
-            self.commands.iter().map(|text| Command::parse(text)).collect::<Result<Vec<_>, _>>()?;
+        let parse = |text: &String| Command::parse(text, self.model.replay_flags(self.emulation));
+        let commands = self.commands.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let engine = self.model.simulator(self.emulation)?;
         let (mut findings, mut samples, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for (command, number) in commands.iter().zip(0..) {
-            let case = Case::open(self, command, progress)?;
+            let case = Case::open(self, &engine, command, progress)?;
             // A plain program may load stabilized libraries, which follow the seed.
             let has_libraries = case.has_stabilized_libraries();
             let settings = command.random_settings(
@@ -88,6 +89,7 @@ impl Inquiry {
 /// One command under investigation.
 struct Case<'a> {
     inquiry: &'a Inquiry,
+    engine: &'a Simulator,
     command: &'a Command,
     blamer: Blamer<'a>,
 }
@@ -95,14 +97,15 @@ struct Case<'a> {
 impl<'a> Case<'a> {
     fn open(
         inquiry: &'a Inquiry,
+        engine: &'a Simulator,
         command: &'a Command,
         progress: &mut dyn FnMut(&str),
     ) -> Result<Self, Error> {
         progress(&command.text);
         let setting = Setting::default();
-        let pilot = inquiry.engine.simulate(&command.request(&setting), true, &Stop::default())?;
-        check(&pilot.observation, command, &command.replay(&setting, &inquiry.machine_flags))?;
-        Ok(Self { inquiry, command, blamer: Blamer::new(&inquiry.engine, pilot)? })
+        let pilot = engine.simulate(&command.request(&setting), true, &Stop::default())?;
+        check(&pilot.observation, command, &setting)?;
+        Ok(Self { inquiry, engine, command, blamer: Blamer::new(engine, pilot)? })
     }
 
     fn has_stabilized_libraries(&self) -> bool {
@@ -113,10 +116,6 @@ impl<'a> Case<'a> {
 
     fn is_stabilized(&self) -> bool {
         self.blamer.guest().program.inventory.is_some()
-    }
-
-    fn replay(&self, setting: &Setting) -> String {
-        self.command.replay(setting, &self.inquiry.machine_flags)
     }
 
     fn investigate(
@@ -142,7 +141,7 @@ impl<'a> Case<'a> {
             cycles: trial.cycles,
             alias_events: trial.diagnosis.counts[Counter::AliasEvents],
             spike_positions: trial.setting.spike_positions,
-            replay: self.replay(&trial.setting),
+            replay: self.command.replay(&trial.setting),
         };
         let mut findings = Findings {
             command: self.command.text.clone(),
@@ -177,17 +176,17 @@ impl<'a> Case<'a> {
 
     fn run_one(&self, setting: Setting, stop: &Stop) -> Result<Trial, Error> {
         let observation = self.blamer.observe(&self.command.request(&setting), setting.is_survey, stop)?;
-        check(&observation, self.command, &self.replay(&setting))?;
+        check(&observation, self.command, &setting)?;
         let diagnosis = self.blamer.diagnose(&observation)?;
         Ok(Trial { setting, cycles: self.blamer.machine().costs.cycles(&diagnosis.counts) as f64, diagnosis })
     }
 }
 
 /// A failed run, or a part of one, would blame the wrong code.
-fn check(observation: &Observation, command: &Command, replay: &str) -> Result<(), Error> {
+fn check(observation: &Observation, command: &Command, setting: &Setting) -> Result<(), Error> {
     let (answer, text) = (&observation.answer, &command.text);
     if !answer.exit.success() {
-        let said = quote_tail(&answer.stderr_tail);
+        let (said, replay) = (quote_tail(&answer.stderr_tail), command.replay(setting));
         return Err(Error::Failed(format!("`{text}` {}; to see it again, run: {replay}{said}", answer.exit)));
     }
     let refuse =
@@ -196,7 +195,5 @@ fn check(observation: &Observation, command: &Command, replay: &str) -> Result<(
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    (values[values.len() / 2] + values[(values.len() - 1) / 2]) / 2.0
+    gimbal_stats::median(&values.collect::<Vec<_>>())
 }

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use gimbal_engine::Request;
-use gimbal_engine::emulation::{DEFAULT_EPOCH_INSTRUCTIONS, Emulation, Simulator, fixed_environment};
-use gimbal_engine::model::{CacheSpec, Cpu, parse_geometry};
+use gimbal_engine::emulation::{Emulation, Simulator, fixed_environment};
+use gimbal_engine::model::{CacheSpec, parse_geometry};
 use gimbal_engine::process::{Input, Output};
 use gimbal_experiment::{ChosenEngine, Model};
 use gimbal_results::{EngineKind, Seed};
@@ -42,12 +42,7 @@ pub struct MachineFlags {
 impl MachineFlags {
     /// The engine that models this machine.
     pub fn engine(&self, emulation: Emulation) -> Result<Simulator, Failure> {
-        let mut cpu =
-            self.cpu.as_deref().map(Cpu::named).transpose().map_err(Failure::input)?.unwrap_or_default();
-        (cpu.l1i, cpu.l1d, cpu.ll) = (self.l1i, self.l1d, self.ll);
-        let mut engine = Simulator::new(emulation, cpu);
-        engine.epoch_instructions = self.epoch_instructions.unwrap_or(DEFAULT_EPOCH_INSTRUCTIONS);
-        Ok(engine)
+        Ok(self.model().simulator(emulation)?)
     }
 
     /// The machine that they describe.
