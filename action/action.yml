@@ -29,6 +29,9 @@ inputs:
   target:
     description: x86_64, ppc64le or ppc.
     default: "x86_64"
+  engine:
+    description: qemu or unicorn. By default qemu, or unicorn where no QEMU has plugins.
+    default: ""
   cpu:
     description: A preset of the model, or a machine file. By default, Gimbal's.
     default: ""
@@ -81,6 +84,7 @@ runs:
         INPUT_COMPILER: ${{ inputs.compiler }}
         INPUT_FLAGS: ${{ inputs.flags }}
         INPUT_TARGET: ${{ inputs.target }}
+        INPUT_ENGINE: ${{ inputs.engine }}
         INPUT_CPU: ${{ inputs.cpu }}
         INPUT_METRIC: ${{ inputs.metric }}
         INPUT_RUNS: ${{ inputs.runs }}

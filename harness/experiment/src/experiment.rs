@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use gimbal_engine::emulation::Emulation;
 use gimbal_results::{Binary, Cell, Manifest, Provenance, Writer};
 
 use crate::build::{Built, build_all};
@@ -38,6 +39,7 @@ impl Experiment {
     /// Fails if an engine, a modelled machine or a metric is not to be had here.
     pub fn check(&self) -> Result<(), Error> {
         self.slurm.as_ref().map(Slurm::check).transpose()?;
+        self.plan.specification.engines.iter().try_for_each(check_emulator)?;
         self.engines().map(drop)
     }
 
@@ -166,6 +168,17 @@ impl Experiment {
         }
         warnings
     }
+}
+
+/// No emulator stands in for another here, since the engine is a part of each result's name.
+fn check_emulator(settings: &EngineSettings) -> Result<(), Error> {
+    let Some(emulation) = Emulation::of(settings.kind) else { return Ok(()) };
+    if let Some(reason) = emulation.reason_to_fall_back(settings.targets.iter().copied()) {
+        return Err(Error::Failed(format!(
+            "{reason}; to use the emulator that Gimbal carries, write `unicorn` for `qemu` in the experiment file"
+        )));
+    }
+    Ok(settings.targets.iter().try_for_each(|&target| emulation.check(target))?)
 }
 
 fn run_here(session: &mut Session, stages: &[Stage]) -> Result<Ending, Error> {

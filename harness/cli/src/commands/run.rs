@@ -86,6 +86,7 @@ fn build(args: &Args, experiment: &Experiment) -> Outcome {
 }
 
 fn measure(args: &Args, experiment: &Experiment, out: &Path) -> Outcome {
+    experiment.check()?;
     let outcome = experiment.run(out, &mut Display::new(false))?;
     let (runs, seed, out) = (outcome.data.runs.len(), outcome.seed, out.display());
     let footer = match outcome.ending {

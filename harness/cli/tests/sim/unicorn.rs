@@ -7,6 +7,7 @@ use gimbal_toolchain::Target;
 use serde_json::Value;
 
 use crate::bench::{Bench, FREESTANDING, Outcome, succeed};
+use crate::project::Project;
 
 /// `./program` under QEMU and under Unicorn, with the same features.
 fn on_both(bench: &Bench, arguments: &str) -> [Outcome; 2] {
@@ -139,4 +140,14 @@ fn every_subcommand_falls_back_without_qemu_and_says_so() {
             "{command}: {result}"
         );
     }
+}
+
+#[test]
+fn an_experiment_without_its_qemu_stops_before_the_builds() {
+    let project = Project::sharing_cache();
+    let benchmark = "[benchmarks.own]\nbuild = 'exit 1'\nrun = 'true'\n[treatments.only]";
+    project.write("experiment.toml", &format!("engines = ['qemu']\n{benchmark}"));
+    let run = "GIMBAL_QEMU_X86_64=/bin/false gimbal run experiment.toml --out results";
+    project.exits(3, run).says("write `unicorn` for `qemu`");
+    assert!(!project.path("results").exists());
 }

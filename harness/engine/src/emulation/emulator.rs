@@ -78,7 +78,7 @@ impl Emulator {
         });
         Err(Error::Tool(format!(
             "{} cannot load Gimbal's plugin: {reason}. Gimbal needs QEMU 7.2 to 10.x with plugins: take Debian 12's \
-             qemu-user, or build one with `configure --enable-plugins --target-list={}-linux-user`, and set {} to it. The unicorn engine needs no QEMU",
+             qemu-user, or build one with `configure --enable-plugins --target-list={}-linux-user`, and set {} to it",
             self.path.display(),
             self.target,
             variable("QEMU", self.target),
