@@ -63,7 +63,7 @@ impl Project {
     /// `program`, to be run in the folder.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path("")).env("TMPDIR", self.scratch.path()).env("GIMBAL_CACHE_DIR", &self.cache);
+        command.current_dir(self.path("")).env("GIMBAL_CACHE_DIR", &self.cache);
         command
     }
 
@@ -76,7 +76,10 @@ impl Project {
     pub fn start(&self, script: &str) -> Child {
         let bin = Path::new(GIMBAL).parent().unwrap();
         let mut shell = self.command("sh");
-        shell.args(["-c", script]).env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
+        shell
+            .args(["-c", script])
+            .env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
+        shell.env("TMPDIR", self.scratch.path());
         shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
