@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -22,7 +24,7 @@
 
 #define CHECK(condition) ((condition) ? (void)0 : (printf("line %d: %m\n", __LINE__), exit(1)))
 
-enum { PAGE = 4096, READ_WRITE = PROT_READ | PROT_WRITE };
+enum { PAGE = 4096, OFFSET = 123, READ_WRITE = PROT_READ | PROT_WRITE };
 
 static char *allocate(size_t size, int protection) {
   char *memory = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -38,6 +40,8 @@ static void files_and_mappings(void) {
   char *shared = mmap(memory + PAGE, PAGE, READ_WRITE, MAP_SHARED | MAP_FIXED, file, PAGE);
   CHECK(shared == memory + PAGE && (*shared)++ == 'a' && fsync(file) == 0);
   CHECK(pread(file, &byte, 1, PAGE) == 1 && byte == 'b');
+  CHECK(pwritev(file, &(struct iovec){"c", 1}, 1, PAGE + 1) == 1 && shared[1] == 'c');
+  CHECK(preadv(file, &(struct iovec){&byte, 1}, 1, PAGE + 1) == 1 && byte == 'c');
   CHECK(fstat(file, &status) == 0 && status.st_size == 2 * PAGE && (status.st_mode & 0777) == 0600);
   *memory = 7;
   char *grown = mremap(memory, PAGE, 64 * PAGE, MREMAP_MAYMOVE);
@@ -51,11 +55,21 @@ static void files_and_mappings(void) {
   CHECK(root && root(9) == 3);
 }
 
+// PowerPC gets no events.
+static void events(void) {
+#ifdef __x86_64__
+  int set = epoll_create1(0), counter = eventfd(1, 0);
+  struct epoll_event wanted = {EPOLLIN, {.u64 = 0x123456789}}, found[2];
+  CHECK(epoll_ctl(set, EPOLL_CTL_ADD, counter, &wanted) == 0 && epoll_wait(set, found, 2, -1) == 1);
+  CHECK(found[0].events == EPOLLIN && found[0].data.u64 == wanted.data.u64);
+#endif
+}
+
 static sigjmp_buf escape;
 static volatile sig_atomic_t alarms;
 
 static void unprotect(int number, siginfo_t *info, void *context) {
-  mprotect(info->si_addr, PAGE, READ_WRITE);
+  mprotect((char *)info->si_addr - OFFSET, PAGE, READ_WRITE);
 }
 
 static void leave(int number) { siglongjmp(escape, 1); }
@@ -68,7 +82,7 @@ static void count_alarm(int number) {
 static void signals(void) {
   volatile char *guarded = allocate(PAGE, PROT_READ);
   sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = unprotect, .sa_flags = SA_SIGINFO}, NULL);
-  CHECK(++*guarded == 1);
+  CHECK(++guarded[OFFSET] == 1);
   signal(SIGILL, leave), signal(SIGTRAP, leave), signal(SIGFPE, leave);
   for (volatile int round = 0, zero = 0; round < 4; round++) {
     if (sigsetjmp(escape, 1)) continue;
@@ -83,8 +97,9 @@ static void signals(void) {
   int ends[2];
   CHECK(sum * 2 == steps && pipe(ends) == 0 && read(ends[0], &sum, 1) == -1 && errno == EINTR);
   setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
-  int status;
-  if (fork() == 0) _exit(5);
+  int status = -1;
+  if (fork() == 0) _exit(4 + read(ends[0], &sum, 1));
+  CHECK(waitpid(-1, &status, WNOHANG) == 0 && status == -1 && write(ends[1], "", 1) == 1);
   CHECK(wait(&status) > 0 && WEXITSTATUS(status) == 5);
 }
 
@@ -128,7 +143,7 @@ static void *idle(void *argument) { return argument; }
 
 int main(int count, char **arguments) {
   const char *mode = count > 1 ? arguments[1] : "";
-  if (!*mode) files_and_mappings(), signals(), changing_code();
+  if (!*mode) files_and_mappings(), events(), signals(), changing_code();
   if (!strcmp(mode, "reach")) engine_is_out_of_reach();
   if (!strcmp(mode, "thread")) pthread_create(&(pthread_t){0}, NULL, idle, NULL);
   if (!strcmp(mode, "unknown")) syscall(SYS_sysfs, 3);

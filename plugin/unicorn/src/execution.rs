@@ -7,9 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use unicorn_engine_sys::uc_error;
 
-use crate::arch::x86_64::{self, Hazard};
-use crate::arch::{self, Trap};
-use crate::cpu::{Engine, Hooks, Page, Use};
+use crate::arch::{self, Hazard, Trap, x86_64};
+use crate::cpu::{DeniedAddress, Engine, Hooks, Page, Use};
 use crate::failure::{Failure, Outcome};
 use crate::guard::{Ending, Fault, Guard};
 use crate::host::{self, ATTENTION};
@@ -18,19 +17,18 @@ use crate::launch::Launch;
 use crate::loader::{self, Image};
 use crate::memory::{Memory, page_of};
 use crate::signals::Signals;
-use crate::target::Target;
 use crate::witness::Witness;
 
 /// After this many misses of Unicorn's TLB it is flushed, which lets it grow.
 const MISSES_BETWEEN_FLUSHES: u32 = 20_000;
+/// An address that no program can map, and whose number nothing else has.
+const UNMAPPED: u64 = 0x4d44;
 
 /// What stopped the processor.
 enum Event {
     SystemCall,
     Exception(u32),
-    Denied {
-        address: u64,
-    },
+    Denied,
     /// The block at `block` must not run past `address`.
     Hazard {
         block: u64,
@@ -90,7 +88,7 @@ impl<W: Witness> Hooks for Running<W> {
             },
             (Use::Load, Some(protection)) if protection.reads() => None,
             (Use::Store, Some(protection)) if protection.writes() => None,
-            _ => Some(Event::Denied { address }),
+            _ => Some(Event::Denied),
         };
         if event.is_some() {
             self.event = event;
@@ -112,9 +110,9 @@ impl<W: Witness> Hooks for Running<W> {
         if self.budget.is_some() && !self.sees_instructions {
             ATTENTION.store(true, Relaxed);
         }
-        if memory.target == Target::X86_64
-            && let Some((offset, hazard)) = x86_64::first_hazard(&memory.translated_code(block, size))
-        {
+        if let Some((offset, hazard)) = self.kernel.arch.first_hazard(&memory.translated_code(block, size)) {
+            // The block's hook is called all the same, and must not count it.
+            ATTENTION.store(true, Relaxed);
             self.stop(Event::Hazard { block, address: block + offset, hazard });
         }
     }
@@ -161,6 +159,7 @@ struct Execution<W> {
     running: Running<W>,
     /// The hazard that the block about to run leads up to.
     until: Option<(u64, Hazard)>,
+    denied: DeniedAddress,
 }
 
 /// Runs the program until this process, or a child that it forked, ends. The `witness` is made once
@@ -170,7 +169,7 @@ pub fn execute<W: Witness>(
     guard: Box<dyn Guard>,
     witness: impl FnOnce(&Kernel, u64) -> W,
 ) -> Ending {
-    host::prepare();
+    host::prepare(&launch.program);
     let mut execution = match Execution::new(launch, guard, witness) {
         Ok(execution) => execution,
         Err(Failure::End(ending)) => return ending,
@@ -213,7 +212,7 @@ impl<W: Witness> Execution<W> {
             heap: loaded.program_break..loaded.program_break,
             first_stack: loaded.stack,
         };
-        let running = Running {
+        let mut running = Running {
             witness: witness(&kernel, loaded.code_start),
             kernel,
             event: None,
@@ -223,7 +222,11 @@ impl<W: Witness> Execution<W> {
             sees_stores: W::SEES_DATA,
             sees_instructions: false,
         };
-        let mut execution = Self { engine, running, until: None };
+        engine.run(&mut running, UNMAPPED, None);
+        let denied = engine.cpu.denied_address(UNMAPPED);
+        let denied =
+            denied.ok_or_else(|| "this Unicorn keeps a fault's address in an unknown way".to_owned())?;
+        let mut execution = Self { engine, running, until: None, denied };
         execution.begin(own_page + warm_up)?;
         execution.running.kernel.arch.start(loaded.entry, loaded.stack);
         Ok(execution)
@@ -279,36 +282,35 @@ impl<W: Witness> Execution<W> {
         }
         self.refresh().map_err(Ending::Refused)?;
         let (pc, until) = (self.running.kernel.pc(), self.until.take());
-        let result = self.engine.run(&mut self.running, pc, until.map(|(address, _)| address));
+        let result = self.engine.run(&mut self.running, pc, until.as_ref().map(|&(address, _)| address));
         let pc = self.running.kernel.pc();
         match (self.running.event.take(), result, until) {
             (Some(event), ..) => self.handle(event, pc),
-            (None, uc_error::OK, Some((address, hazard))) if address == pc => self.refuse(hazard, pc),
+            (None, uc_error::OK, Some((address, hazard))) if address == pc => self.meet(hazard, pc),
             (None, uc_error::OK, _) => Ok(()),
-            (None, uc_error::INSN_INVALID, _) => self.invalid_instruction(pc),
+            (None, uc_error::INSN_INVALID, _) => {
+                self.carry_out(pc).unwrap_or_else(|| self.invalid_instruction(pc))
+            }
             (None, error, _) => Err(Ending::Refused(format!("Unicorn failed at {pc:#x}: {error:?}"))),
         }
     }
 
     fn handle(&mut self, event: Event, pc: u64) -> Result<(), Ending> {
-        const UNMAPPED: i32 = 1;
-        const FORBIDDEN: i32 = 2;
         let kernel = &mut self.running.kernel;
         match event {
             Event::SystemCall => self.system_call(),
             Event::Exception(number) => match kernel.arch.exception(number, &kernel.memory) {
-                Trap::Fault(fault) => kernel.raise(fault),
+                Trap::Fault(fault) => {
+                    self.carry_out(fault.pc).unwrap_or_else(|| self.running.kernel.raise(fault))
+                }
                 Trap::SystemCall => self.system_call(),
                 Trap::Emulated => Ok(()),
             },
-            Event::Denied { address } => {
-                let code = if kernel.memory.protection(address).is_some() { FORBIDDEN } else { UNMAPPED };
-                kernel.raise(Fault { signal: libc::SIGSEGV, code, pc, address })
-            }
+            Event::Denied => self.deny(pc, self.denied.get()),
             Event::Hazard { block, address, hazard } => {
                 self.forget_code(page_of(block));
-                if address == block {
-                    return self.refuse(hazard, pc);
+                if address == block || matches!(hazard, Hazard::Replaced(_)) {
+                    return self.meet(hazard, address);
                 }
                 self.until = Some((address, hazard));
                 Ok(())
@@ -325,8 +327,36 @@ impl<W: Witness> Execution<W> {
         Ok(())
     }
 
-    fn refuse(&mut self, hazard: Hazard, pc: u64) -> Result<(), Ending> {
+    /// The instruction at `pc` may not access `address`.
+    fn deny(&mut self, pc: u64, address: u64) -> Result<(), Ending> {
+        const NOT_MAPPED: i32 = 1;
+        const FORBIDDEN: i32 = 2;
+        let kernel = &mut self.running.kernel;
+        let code = if kernel.memory.protection(address).is_some() { FORBIDDEN } else { NOT_MAPPED };
+        kernel.raise(Fault { signal: libc::SIGSEGV, code, pc, address })
+    }
+
+    /// Does the work of the instruction at `pc`, if it is one that was replaced. That ended its block.
+    fn carry_out(&mut self, pc: u64) -> Option<Result<(), Ending>> {
+        let Running { kernel, witness, .. } = &mut self.running;
+        let instruction = kernel.memory.replaced_at(pc)?;
+        let accesses = match kernel.arch.carry_out(&instruction, &mut kernel.memory) {
+            Ok(accesses) => accesses,
+            Err(address) => return Some(self.deny(pc, address)),
+        };
+        accesses
+            .iter()
+            .for_each(|access| witness.access(kernel, access.address, access.size, access.is_store));
+        kernel.cpu.set(kernel.roles.pc, pc + instruction.len() as u64);
+        Some(Ok(()))
+    }
+
+    fn meet(&mut self, hazard: Hazard, pc: u64) -> Result<(), Ending> {
         match hazard {
+            Hazard::Replaced(bytes) => {
+                self.running.kernel.memory.replace(pc, &bytes);
+                Ok(())
+            }
             Hazard::Unsupported(what) => Err(Ending::Unsupported { pc, what }),
             Hazard::Privileged => self.running.kernel.raise(Fault {
                 signal: libc::SIGSEGV,

@@ -5,6 +5,8 @@
 
 use std::arch::{global_asm, naked_asm};
 use std::ffi::c_int;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use crate::failure::{Failure, Outcome};
@@ -176,8 +178,12 @@ pub fn die_of(signal: i32) -> ! {
     std::process::exit(128 + signal)
 }
 
-/// Undoes what Rust's start-up did to signals, and turns off core files, which would be the emulator's.
-pub fn prepare() {
+/// Undoes what Rust's start-up did to signals, turns off core files, which would be the emulator's, and names
+/// the process after `program`.
+pub fn prepare(program: &Path) {
+    let name = [program.file_name().unwrap_or_default().as_bytes(), b"\0"].concat();
+    // SAFETY: the kernel only reads the string.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
     for signal in [libc::SIGPIPE, libc::SIGSEGV, libc::SIGBUS] {
         set_action(signal, Disposition::Default, 0);
     }

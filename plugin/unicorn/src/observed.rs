@@ -94,7 +94,7 @@ impl<C: Consumer> Observed<C> {
     #[inline(never)]
     fn find(&mut self, kernel: &Kernel, address: u64, size: u32) -> &'static Block {
         let block = *self.blocks.entry((address, size)).or_insert_with(|| {
-            let code = kernel.memory.translated_code(address, size);
+            let code = kernel.memory.original_code(address, size);
             let sizes = if kernel.cpu.target == Target::X86_64 {
                 x86_64::sizes(&code)
             } else {

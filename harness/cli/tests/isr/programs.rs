@@ -50,6 +50,7 @@ fn a_program_cannot_leave_randomization_by_exec() {
     let project = Project::new();
     project.exits(2, &format!("{RUN} env touch escaped")).says("without randomization");
     assert!(!project.path("escaped").exists());
+    project.exits(127, &format!("{RUN} env no-such-program"));
 }
 
 #[test]

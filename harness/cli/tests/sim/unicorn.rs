@@ -107,6 +107,25 @@ fn mappings_signals_and_changing_code_behave_as_on_linux() {
 }
 
 #[test]
+fn instructions_that_unicorn_miscomputes_give_the_right_result_or_are_refused() {
+    let printed = |output: &str| output.split("\n\n").next().unwrap().trim_end().to_owned();
+    for (target, flags, refused) in
+        [(Target::X86_64, "", "cmpxchg"), (Target::Ppc64le, "-mcpu=power9", "vmsumudm")]
+    {
+        let bench = Bench::new(target);
+        bench.build("arithmetic", &format!("{flags} -fno-builtin -frounding-math -static -lm"));
+        let [qemu, unicorn] = on_both(&bench, "--top 0 ./program");
+        let expected = match Some(target) == Target::host() {
+            true => String::from_utf8(succeed(&mut Command::new(bench.path("program"))).stdout).unwrap(),
+            false => qemu.stdout.clone(),
+        };
+        assert_eq!(printed(&unicorn.stdout), printed(&expected), "{target}");
+        assert_eq!(qemu.total("instructions"), unicorn.total("instructions"), "{target}");
+        bench.sim("--engine unicorn ./program refused").assert_refused(3, refused);
+    }
+}
+
+#[test]
 fn what_it_cannot_do_is_refused_and_its_own_memory_is_out_of_reach() {
     let bench = Bench::new(Target::X86_64);
     bench.build("linux", "");

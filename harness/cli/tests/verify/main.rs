@@ -149,7 +149,9 @@ fn misaligned_blocks_fail_the_heap() {
 
 #[test]
 fn an_unstabilized_program_fails_every_region() {
-    let report = Program::build(Project::sharing_cache(), "tiny.c", &mut Command::new(HOST)).verify(&[], &[]).expect("ffff");
+    let report = Program::build(Project::sharing_cache(), "tiny.c", &mut Command::new(HOST))
+        .verify(&[], &[])
+        .expect("ffff");
     assert!(report.warns_of("not stabilized"));
 }
 

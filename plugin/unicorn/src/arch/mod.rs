@@ -3,6 +3,8 @@
 pub mod power;
 pub mod x86_64;
 
+use gimbal_machine::Access;
+
 use crate::cpu::Cpu;
 use crate::failure::Outcome;
 use crate::guard::Fault;
@@ -46,6 +48,18 @@ pub enum Trap {
     Fault(Fault),
 }
 
+/// An instruction that Unicorn must not be left to run.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Hazard {
+    /// It would give a wrong result.
+    Unsupported(&'static str),
+    /// It would succeed, since Unicorn runs in ring 0.
+    Privileged,
+    /// It would give a wrong result, so Unicorn gets these bytes: an instruction that does the same, or an
+    /// illegal one, which leads to [`Architecture::carry_out`].
+    Replaced(Vec<u8>),
+}
+
 /// One processor and its Linux ABI.
 pub trait Architecture {
     fn roles(&self) -> Roles;
@@ -60,6 +74,11 @@ pub trait Architecture {
     fn start(&self, entry: u64, stack: u64);
     /// Gives a system call's result or error number to the guest.
     fn set_result(&self, result: Result<u64, i32>);
+    /// The first hazard in the straight-line `code`, and its offset.
+    fn first_hazard(&self, code: &[u8]) -> Option<(u64, Hazard)>;
+    /// Does the work of the replaced `instruction` that the processor is at. Gives the accesses that it made, or
+    /// the address that it could not access.
+    fn carry_out(&self, instruction: &[u8], memory: &mut Memory) -> Result<Vec<Access>, u64>;
     fn exception(&mut self, number: u32, memory: &Memory) -> Trap;
     /// Writes a signal's frame, and enters its handler.
     fn enter_handler(&self, memory: &mut Memory, delivery: &Delivery) -> Outcome<()>;
@@ -74,7 +93,7 @@ pub trait Architecture {
 /// Puts `cpu` in the state of a Linux process.
 pub fn prepare(cpu: Cpu) -> Result<Box<dyn Architecture>, String> {
     Ok(match cpu.target {
-        Target::X86_64 => Box::new(x86_64::X86::new(cpu)),
+        Target::X86_64 => Box::new(x86_64::X86::new(cpu)?),
         Target::Ppc64le | Target::Ppc => Box::new(power::Power::new(cpu)?),
     })
 }

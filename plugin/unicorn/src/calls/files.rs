@@ -22,7 +22,7 @@ const OPEN_FLAGS: [[u64; 2]; 4] =
     [[0o4_0000, 0o20_0000], [0o10_0000, 0o40_0000], [0o20_0000, 0o10_0000], [0o40_0000, 0o4_0000]];
 
 /// Each `ioctl`'s number on the host and on PowerPC, and its parameter.
-const CONTROLS: [(u64, u64, super::forward::Parameter); 8] = [
+const CONTROLS: [(u64, u64, super::forward::Parameter); 9] = [
     (libc::TIOCGWINSZ, 0x4008_7468, Struct(Out, Shape("4h"))),
     (libc::TIOCGPGRP, 0x4004_7477, Struct(Out, Shape("i"))),
     (libc::FIONREAD, 0x4004_667f, Struct(Out, Shape("i"))),
@@ -32,6 +32,8 @@ const CONTROLS: [(u64, u64, super::forward::Parameter); 8] = [
     (libc::FICLONE, 0x8004_9409, Int),
     // PowerPC's terminal settings are laid out differently. It gets none: `isatty` wants only the answer.
     (libc::TCGETS, 0x402c_7413, Struct(Out, Shape("36b"))),
+    // From version 2.42 on, glibc asks this of x86. PowerPC lacks it.
+    (libc::TCGETS2, u64::MAX, Struct(Out, Shape("44b"))),
 ];
 
 impl Kernel {
@@ -50,7 +52,7 @@ impl Kernel {
         let (mut path, flags) = (self.lookup(path)?, self.open_flags(flags, true) as i32);
         let only_reads = flags & O_ACCMODE == O_RDONLY;
         if only_reads {
-            if let Some(file) = self.stand_in(&path)? {
+            if let Some(file) = self.stand_in(&path, flags & libc::O_CLOEXEC != 0)? {
                 return Ok(file.into_raw_fd() as u64);
             }
             path = self.memory.guard.open(&path)?.unwrap_or(path);

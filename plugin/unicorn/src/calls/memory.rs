@@ -100,7 +100,9 @@ impl Kernel {
             advice @ (libc::MADV_WIPEONFORK | libc::MADV_KEEPONFORK) => {
                 self.memory.data.advise(&pages, advice)
             }
-            _ => self.memory.require_mapped(&pages, ENOMEM),
+            0..=libc::MADV_COLLAPSE => self.memory.require_mapped(&pages, ENOMEM),
+            // As an older kernel answers. To ignore a request for guard pages would leave them out.
+            _ => Err(Failure::Errno(EINVAL)),
         }?;
         Ok(0)
     }

@@ -19,7 +19,9 @@ use crate::host;
 use crate::kernel::Kernel;
 
 /// The host's calls that a handler ends with `EINTR` even if it has `SA_RESTART`.
-const NEVER_RESTARTED: [i64; 9] = [
+const NEVER_RESTARTED: [i64; 11] = [
+    libc::SYS_epoll_wait,
+    libc::SYS_epoll_pwait,
     libc::SYS_poll,
     libc::SYS_ppoll,
     libc::SYS_select,

@@ -31,7 +31,7 @@ pub fn is_memory(file: &File) -> bool {
 
 impl Kernel {
     /// A file with what the guest should find at `path`, if the host's would be wrong.
-    pub(super) fn stand_in(&self, path: &Path) -> Outcome<Option<File>> {
+    pub(super) fn stand_in(&self, path: &Path, closes_on_exec: bool) -> Outcome<Option<File>> {
         let content = if is_own(path, "maps") {
             self.maps()?
         } else if is_own(path, "cmdline") {
@@ -41,8 +41,9 @@ impl Kernel {
         } else {
             return Ok(None);
         };
+        let flags = if closes_on_exec { libc::MFD_CLOEXEC } else { 0 };
         // SAFETY: the name is a C string, and nothing else owns the new descriptor.
-        let mut file = match unsafe { libc::memfd_create(c"proc".as_ptr(), 0) } {
+        let mut file = match unsafe { libc::memfd_create(c"proc".as_ptr(), flags) } {
             -1 => return Err(Failure::last()),
             // SAFETY: as above.
             descriptor => unsafe { File::from_raw_fd(descriptor) },

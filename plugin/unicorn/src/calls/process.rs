@@ -54,6 +54,8 @@ impl Kernel {
     pub(super) fn execve(&mut self, [path, arguments, variables, ..]: [u64; 6]) -> Outcome {
         let path = Some(self.path(path)?).filter(|path| !proc::is_own(path, "exe"));
         let path = path.unwrap_or_else(|| self.executable.clone());
+        // A search of `PATH` tries many files that are not there.
+        path.metadata()?;
         self.memory.guard.exec(&path)?;
         let (path, lists) = (c_path(&path)?, [self.strings(arguments)?, self.strings(variables)?]);
         let pointers =

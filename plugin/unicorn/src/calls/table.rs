@@ -19,7 +19,7 @@ pub enum Service {
     Own(fn(&mut Kernel, [u64; 6]) -> Outcome),
     /// It is only a hint, or concerns threads.
     Ignored,
-    /// It fails with `ENOSYS` as under QEMU, and the C library does without it.
+    /// It fails with `ENOSYS` as under QEMU, and its callers expect kernels without it.
     Absent,
     Exit,
     SignalReturn,
@@ -45,6 +45,9 @@ const MASK: Shape = crate::signals::MASK;
 const INT: Shape = Shape("i");
 const OFFSET: Parameter = Struct(Both, Shape("q"));
 const POLLED: Parameter = Array(Both, Shape("ihh"), 1);
+/// `struct epoll_event` as x86 packs it. Other targets do not, and get no events.
+const EVENT: Shape = Shape("iii");
+const EVENTS: Parameter = Array(Both, EVENT, 2);
 /// The size of a signal mask.
 const EIGHT: Parameter = Is(8);
 
@@ -99,7 +102,7 @@ const COMMON: &[(u64, u64, Service)] = &[
     (58, 189, Own(Kernel::fork)), // vfork
     (59, 11, Own(Kernel::execve)),
     (60, 1, Exit),
-    (61, 114, Host(&[Int, Struct(Out, INT), Int, Struct(Out, USAGE)])), // wait4
+    (61, 114, Host(&[Int, Struct(Both, INT), Int, Struct(Out, USAGE)])), // wait4
     (62, 37, Host(&[Int, Int])), // kill
     (63, 122, Own(Kernel::uname)),
     (72, 55, Own(Kernel::fcntl)),
@@ -140,6 +143,8 @@ const COMMON: &[(u64, u64, Service)] = &[
     (110, 64, Host(&[])), // getppid
     (111, 65, Host(&[])), // getpgrp
     (112, 66, Host(&[])), // setsid
+    (113, 70, Host(&[Int, Int])), // setreuid
+    (114, 71, Host(&[Int, Int])), // setregid
     (115, 80, Host(&[Int, Array(Both, INT, 0)])), // getgroups
     (117, 164, Host(&[Int, Int, Int])), // setresuid
     (118, 165, Host(&[Struct(Out, INT), Struct(Out, INT), Struct(Out, INT)])), // getresuid
@@ -152,6 +157,8 @@ const COMMON: &[(u64, u64, Service)] = &[
     (129, 177, Host(&[Int, Int, Struct(In, INFO)])), // rt_sigqueueinfo
     (130, 178, Host(&[WaitMask, EIGHT])), // rt_sigsuspend
     (131, 185, Own(|kernel, [new, old, ..]| kernel.change_stack(new, old))),
+    (132, 30, Host(&[Text, Struct(In, TIME)])), // utime
+    (133, 14, Host(&[Text, Int, Int])), // mknod
     (140, 96, Host(&[Int, Int])), // getpriority
     (141, 97, Host(&[Int, Int, Int])), // setpriority
     (143, 155, Host(&[Int, Struct(Out, INT)])), // sched_getparam
@@ -176,6 +183,7 @@ const COMMON: &[(u64, u64, Service)] = &[
     (195, 216, Host(&[Text, Sink(2), Size])), // llistxattr
     (196, 217, Host(&[Int, Sink(2), Size])), // flistxattr
     (197, 218, Host(&[Text, Text])), // removexattr
+    (198, 219, Host(&[Text, Text])), // lremovexattr
     (199, 220, Host(&[Int, Text])), // fremovexattr
     (200, 208, Host(&[Int, Int])), // tkill
     (201, 13, Host(&[Struct(Out, Shape("l"))])), // time
@@ -194,7 +202,11 @@ const COMMON: &[(u64, u64, Service)] = &[
     (229, 247, Host(&[Int, Struct(Out, TIME)])), // clock_getres
     (230, 248, Host(&[Int, Int, Struct(In, TIME), Struct(Remainder, TIME)])), // clock_nanosleep
     (231, 234, Exit), // exit_group
+    (232, NONE, Host(&[Int, EVENTS, Int, Int])), // epoll_wait
+    (233, NONE, Host(&[Int, Int, Int, Struct(In, EVENT)])), // epoll_ctl
     (234, 250, Host(&[Int, Int, Int])), // tgkill
+    (235, 251, Host(&[Text, Struct(In, TIMES)])), // utimes
+    (239, 260, Absent), // get_mempolicy
     (247, 272, Host(&[Int, Int, Struct(Out, INFO), Int, Struct(Out, USAGE)])), // waitid
     (257, 286, Own(|kernel, [folder, path, flags, mode, ..]| kernel.open(folder as i32, path, flags, mode))),
     (258, 287, Host(&[Int, Text, Int])), // mkdirat
@@ -212,11 +224,14 @@ const COMMON: &[(u64, u64, Service)] = &[
     (273, 300, Absent), // set_robust_list
     (275, 283, Host(&[Int, OFFSET, Int, OFFSET, Size, Int])), // splice
     (280, 304, Host(&[Int, Text, Struct(In, TIMES), Int])), // utimensat
+    (281, NONE, Host(&[Int, EVENTS, Int, Int, WaitMask, EIGHT])), // epoll_pwait
     (283, 306, Host(&[Int, Int])), // timerfd_create
     (285, 309, Host(&[Int, Int, Wide, Wide])), // fallocate
     (286, 311, Host(&[Int, Int, Struct(In, TIMES), Struct(Out, TIMES)])), // timerfd_settime
+    (287, 312, Host(&[Int, Struct(Out, TIMES)])), // timerfd_gettime
     (289, 313, Host(&[Int, Struct(In, MASK), EIGHT, Skip, Int])), // signalfd4
     (290, 314, Host(&[Int, Int])), // eventfd2
+    (291, 315, Host(&[Int])), // epoll_create1
     (292, 316, Host(&[Int, Int, Int])), // dup3
     (293, 317, Host(&[Struct(Out, Shape("ii")), Int])), // pipe2
     (297, 322, Host(&[Int, Int, Int, Struct(In, INFO)])), // rt_tgsigqueueinfo
@@ -232,7 +247,8 @@ const COMMON: &[(u64, u64, Service)] = &[
     (435, 435, Absent), // clone3
     (436, 436, Host(&[Int, Int, Int])), // close_range
     (439, 439, Host(&[Int, Lookup, Int, Int])), // faccessat2
-    (NONE, 7, As(libc::SYS_wait4, &[Int, Struct(Out, INT), Int])), // waitpid
+    (452, 452, Host(&[Int, Text, Int, Int])), // fchmodat2
+    (NONE, 7, As(libc::SYS_wait4, &[Int, Struct(Both, INT), Int])), // waitpid
     (NONE, 334, As(libc::SYS_sendto, &[Int, Source(2), Size, Int])), // send
     (NONE, 336, As(libc::SYS_recvfrom, &[Int, Sink(2), Size, Int])), // recv
 ];
@@ -258,6 +274,8 @@ const NARROW: &[(u64, u64, Service)] = &[
     (76, 193, Host(&[Text, Wide])), // truncate64
     (77, 194, Host(&[Int, Wide])), // ftruncate64
     (40, 226, Host(&[Int, Int, OFFSET, Size])), // sendfile64
+    (295, 320, Own(|kernel, [file, vector, count, low, high, _]| kernel.forward(libc::SYS_preadv, &[Int, Sinks(2), Size, Size], &[file, vector, count, high << 32 | low]))),
+    (296, 321, Own(|kernel, [file, vector, count, low, high, _]| kernel.forward(libc::SYS_pwritev, &[Int, Sources(2), Size, Size], &[file, vector, count, high << 32 | low]))),
     (221, 254, Ignored), // fadvise64_64
     (228, 403, Host(&[Int, Struct(Out, TIME64)])), // clock_gettime64
     (229, 406, Host(&[Int, Struct(Out, TIME64)])), // clock_getres_time64
@@ -314,7 +332,11 @@ mod tests {
             if let (Some(name), Some(other)) = (host.get(&first), power.get(&second)) {
                 assert!(other.contains(name.as_str()), "{name} is not {other}");
             } else {
-                assert!(first == NONE || second == NONE, "{first} or {second} is no call");
+                // Calls from 424 on have one number everywhere, and the newest are not in these headers.
+                assert!(
+                    first == NONE || second == NONE || first == second && first >= 424,
+                    "{first} or {second} is no call"
+                );
             }
         }
     }

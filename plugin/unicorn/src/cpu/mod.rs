@@ -4,7 +4,7 @@
 //! own `uc_mem_map` and `uc_mem_protect` get slower with each mapping, and report a refused store only
 //! after the rest of the instruction has run.
 
-mod tuning;
+mod private;
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
@@ -18,7 +18,7 @@ use unicorn_engine_sys::{
     uc_reg_write, uc_version,
 };
 
-pub use self::tuning::PcTracking;
+pub use self::private::{DeniedAddress, PcTracking};
 use crate::guard::PAGE;
 use crate::memory::Window;
 use crate::target::Target;
@@ -122,6 +122,15 @@ impl Cpu {
             uc_context_free(context);
             bytes
         }
+    }
+
+    /// Where a context has the low half of `register`, which is left zero.
+    pub fn find_in_context(self, register: i32) -> Result<usize, String> {
+        const MARK: u32 = 0x4749_4d42;
+        self.set(register, MARK.into());
+        let found = self.context().windows(4).position(|bytes| bytes == MARK.to_ne_bytes());
+        self.set(register, 0);
+        found.ok_or_else(|| "this Unicorn keeps its registers in an unknown way".into())
     }
 
     /// Restores what [`Self::context`] gave.

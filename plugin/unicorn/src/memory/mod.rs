@@ -8,7 +8,7 @@ mod mapping;
 mod regions;
 mod window;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::ops::Range;
 
@@ -42,6 +42,8 @@ pub struct Memory {
     patched: Regions,
     /// The pages that have a valid copy in `code`.
     fetched: BTreeSet<u64>,
+    /// The instructions that have been replaced in those copies, by address.
+    replaced: BTreeMap<u64, Vec<u8>>,
     /// Where the search for free addresses starts.
     next_free: u64,
 }
@@ -66,6 +68,7 @@ impl Memory {
             regions: Regions::default(),
             patched: Regions::default(),
             fetched: BTreeSet::new(),
+            replaced: BTreeMap::new(),
             next_free: target.mapping_base(),
         })
     }
@@ -159,9 +162,46 @@ impl Memory {
         }
         let prepared = self.code.protect(&(page..page + PAGE), Protection::READ_WRITE);
         prepared.map_err(|_| "the host has no memory or no mappings left for its code")?;
+        // One of them may reach into a neighbouring page, whose copy stays.
+        for (address, original) in self.replaced_in(page..page + PAGE) {
+            self.code.write(address, &original);
+            self.replaced.remove(&address);
+        }
         self.code.write(page, &bytes);
         self.fetched.insert(page);
         Ok(())
+    }
+
+    /// Has the processor fetch `bytes` in place of the instruction at `address`, until its page changes.
+    pub fn replace(&mut self, address: u64, bytes: &[u8]) {
+        self.replaced.insert(address, self.translated_code(address, bytes.len() as u32));
+        self.code.write(address, bytes);
+    }
+
+    /// The instruction at `address`, if it has been replaced.
+    pub fn replaced_at(&self, address: u64) -> Option<Vec<u8>> {
+        self.replaced.get(&address).cloned()
+    }
+
+    /// The replaced instructions that overlap `code`.
+    fn replaced_in(&self, code: Range<u64>) -> Vec<(u64, Vec<u8>)> {
+        let before = self.replaced.range(..code.end).rev();
+        let overlapping =
+            before.take_while(|&(address, original)| address + original.len() as u64 > code.start);
+        overlapping.map(|(&address, original)| (address, original.clone())).collect()
+    }
+
+    /// The block at `address`, as it was before any instruction was replaced.
+    pub fn original_code(&self, address: u64, size: u32) -> Vec<u8> {
+        let mut bytes = self.translated_code(address, size);
+        for (start, original) in self.replaced.range(address..address + u64::from(size)) {
+            bytes
+                .iter_mut()
+                .skip((start - address) as usize)
+                .zip(original)
+                .for_each(|(byte, old)| *byte = *old);
+        }
+        bytes
     }
 
     /// The code that the processor has translated at `address`.

@@ -1,8 +1,11 @@
 //! PowerPC: 64 bits little-endian, and 32 bits big-endian.
 
+mod repair;
+
+use gimbal_machine::Access;
 use unicorn_engine_sys::RegisterPPC::{CR, CR0, CTR, FPR0, FPSCR, LR, MSR, PC, R0, XER};
 
-use super::{Architecture, Delivery, Record, Roles, Trap};
+use super::{Architecture, Delivery, Hazard, Record, Roles, Trap};
 use crate::cpu::Cpu;
 use crate::failure::Outcome;
 use crate::guard::Fault;
@@ -59,15 +62,6 @@ pub struct Power {
     vectors: usize,
 }
 
-/// Where the context of `cpu` has the low half of `register`.
-fn find_in_context(cpu: Cpu, register: i32) -> Result<usize, String> {
-    const MARK: u32 = 0x4749_4d42;
-    cpu.set(register, MARK.into());
-    let found = cpu.context().windows(4).position(|bytes| bytes == MARK.to_ne_bytes());
-    cpu.set(register, 0);
-    found.ok_or_else(|| "this Unicorn keeps PowerPC's registers in an unknown way".into())
-}
-
 /// The number of `size` bytes at `offset` of Unicorn's context.
 fn field(context: &[u8], offset: usize, size: usize) -> u64 {
     Target::X86_64.decode(&context[offset..][..size])
@@ -84,7 +78,7 @@ impl Power {
         let (layout, mode) =
             if cpu.target == Target::Ppc { (&LAYOUT_32, 0) } else { (&LAYOUT_64, WIDE_LITTLE_AND_VSX) };
         cpu.set(MSR as i32, USER_FLOAT_AND_VECTORS | mode);
-        let (xer, first_float) = (find_in_context(cpu, XER as i32)?, find_in_context(cpu, FPR0 as i32)?);
+        let (xer, first_float) = (cpu.find_in_context(XER as i32)?, cpu.find_in_context(FPR0 as i32)?);
         Ok(Self { cpu, layout, xer, vectors: first_float - 8 })
     }
 
@@ -198,6 +192,14 @@ impl Architecture for Power {
     fn set_result(&self, result: Result<u64, i32>) {
         self.cpu.set(general(3), result.unwrap_or_else(|errno| errno as u64));
         self.cpu.set(CR0 as i32, self.cpu.get(CR0 as i32) & !1 | u64::from(result.is_err()));
+    }
+
+    fn first_hazard(&self, code: &[u8]) -> Option<(u64, Hazard)> {
+        if self.is_wide() { repair::first_hazard(code) } else { None }
+    }
+
+    fn carry_out(&self, instruction: &[u8], memory: &mut Memory) -> Result<Vec<Access>, u64> {
+        self.repair(self.cpu.target.decode(instruction) as u32, memory)
     }
 
     fn exception(&mut self, number: u32, memory: &Memory) -> Trap {

@@ -1,9 +1,13 @@
 //! x86-64.
 
-use iced_x86::{Code, Decoder, DecoderOptions, EncodingKind, Instruction};
+mod code;
+mod repair;
+
+use gimbal_machine::Access;
 use unicorn_engine_sys::RegisterX86::{self, *};
 
-use super::{Architecture, Delivery, Record, Roles, Trap};
+pub use self::code::{accesses_vary, missing_instruction, sizes};
+use super::{Architecture, Delivery, Hazard, Record, Roles, Trap};
 use crate::cpu::Cpu;
 use crate::failure::Outcome;
 use crate::guard::Fault;
@@ -24,18 +28,24 @@ const MASK: usize = 296;
 const CONTEXT_SIZE: usize = 304;
 /// The size of what `fxsave` writes.
 const FLOAT_SIZE: usize = 512;
+/// The flags of exceptions that QEMU numbers as MXCSR does: all but that of a denormal operand.
+const SSE_EXCEPTIONS: u8 = 0x3d;
 
 pub struct X86 {
     cpu: Cpu,
     /// The context of a processor that has had no exception.
     untroubled: Vec<u8>,
+    /// Where a context has the exceptions that SSE has raised.
+    sse_flags: usize,
 }
 
 impl X86 {
-    pub fn new(cpu: Cpu) -> Self {
-        let processor = Self { cpu, untroubled: cpu.context() };
+    pub fn new(cpu: Cpu) -> Result<Self, String> {
+        // They are the third of the eight bytes of QEMU's `float_status`, which MXCSR follows.
+        let sse_flags = cpu.find_in_context(MXCSR as i32)? - 6;
+        let processor = Self { cpu, untroubled: cpu.context(), sse_flags };
         processor.reset_controls();
-        processor
+        Ok(processor)
     }
 
     fn get(&self, register: RegisterX86) -> u64 {
@@ -48,46 +58,73 @@ impl X86 {
 
     /// Sets the flags and floating-point modes with which a program and a handler start.
     fn reset_controls(&self) {
-        for (register, value) in
-            [(EFLAGS, INITIAL_FLAGS), (FPCW, 0x37f), (FPSW, 0), (FPTAG, 0xffff), (MXCSR, 0x1f80)]
-        {
+        for (register, value) in [(EFLAGS, INITIAL_FLAGS), (FPCW, 0x37f), (FPSW, 0), (FPTAG, 0xffff)] {
             self.set(register, value);
+        }
+        self.set_sse_status(0x1f80);
+    }
+
+    /// MXCSR, with the exceptions that Unicorn leaves out of it.
+    fn sse_status(&self) -> u64 {
+        self.get(MXCSR) | u64::from(self.cpu.context()[self.sse_flags] & SSE_EXCEPTIONS)
+    }
+
+    fn set_sse_status(&self, status: u64) {
+        let mut context = self.cpu.context();
+        context[self.sse_flags] = status as u8 & SSE_EXCEPTIONS;
+        // SAFETY: only flags have changed.
+        unsafe { self.cpu.set_context(&mut context) };
+        self.set(MXCSR, status);
+    }
+
+    /// The `count` registers from `first` on, each with its offset in what `fxsave` writes.
+    fn wide_registers(first: RegisterX86, count: usize) -> impl Iterator<Item = (i32, usize)> {
+        (first as i32..).zip((if first == ST0 { 32 } else { 160 }..).step_by(16)).take(count)
+    }
+
+    fn save_wide(&self, record: &mut Record, first: RegisterX86, count: usize) {
+        for (register, offset) in Self::wide_registers(first, count) {
+            record.put(offset, &self.cpu.get_wide(register).to_le_bytes());
         }
     }
 
-    /// The x87 and SSE registers, each with its offset in what `fxsave` writes.
-    fn wide_registers() -> impl Iterator<Item = (i32, usize)> {
-        (0..8)
-            .map(|index| ST0 as i32 + index)
-            .chain((0..16).map(|index| XMM0 as i32 + index))
-            .zip((32..).step_by(16))
+    fn restore_wide(&self, record: &Record, first: RegisterX86, count: usize) {
+        for (register, offset) in Self::wide_registers(first, count) {
+            let [low, high] = [offset, offset + 8].map(|offset| u128::from(record.get(offset, 8)));
+            self.cpu.set_wide(register, high << 64 | low);
+        }
     }
 
-    fn save_float(&self) -> Record {
+    /// What `fxsave` writes, with zeros for SSE.
+    fn save_x87(&self) -> Record {
         let mut record = Record::new(self.cpu.target, FLOAT_SIZE);
         let tags = self.get(FPTAG);
         record.set(0, 2, self.get(FPCW));
         record.set(2, 2, self.get(FPSW));
         record.set(4, 1, (0..8).map(|index| u64::from(tags >> (2 * index) & 3 != 3) << index).sum());
-        record.set(24, 4, self.get(MXCSR));
-        for (register, offset) in Self::wide_registers() {
-            record.put(offset, &self.cpu.get_wide(register).to_le_bytes());
-        }
+        self.save_wide(&mut record, ST0, 8);
         record
     }
 
-    fn restore_float(&self, record: &Record) {
+    fn restore_x87(&self, record: &Record) {
         let in_use = record.get(4, 1);
         self.set(FPCW, record.get(0, 2));
         self.set(FPSW, record.get(2, 2));
         self.set(FPTAG, (0..8).map(|index| (!in_use >> index & 1) * (3 << (2 * index))).sum());
-        self.set(MXCSR, record.get(24, 4));
-        for (register, offset) in Self::wide_registers() {
-            self.cpu.set_wide(
-                register,
-                u128::from(record.get(offset + 8, 8)) << 64 | u128::from(record.get(offset, 8)),
-            );
-        }
+        self.restore_wide(record, ST0, 8);
+    }
+
+    fn save_float(&self) -> Record {
+        let mut record = self.save_x87();
+        record.set(24, 4, self.sse_status());
+        self.save_wide(&mut record, XMM0, 16);
+        record
+    }
+
+    fn restore_float(&self, record: &Record) {
+        self.restore_x87(record);
+        self.set_sse_status(record.get(24, 4));
+        self.restore_wide(record, XMM0, 16);
     }
 
     /// Unicorn remembers an exception for ever, and would make the next one a double fault.
@@ -134,6 +171,14 @@ impl Architecture for X86 {
 
     fn set_result(&self, result: Result<u64, i32>) {
         self.set(RAX, result.unwrap_or_else(|errno| -errno as u64));
+    }
+
+    fn first_hazard(&self, code: &[u8]) -> Option<(u64, Hazard)> {
+        code::first_hazard(code)
+    }
+
+    fn carry_out(&self, instruction: &[u8], memory: &mut Memory) -> Result<Vec<Access>, u64> {
+        self.repair(&code::decode(instruction, self.get(RIP)), memory)
     }
 
     fn exception(&mut self, number: u32, _: &Memory) -> Trap {
@@ -207,93 +252,4 @@ pub fn identify(cpu: Cpu) -> bool {
 /// `arch_prctl`'s register for the base of FS or GS.
 pub fn segment_base(is_fs: bool) -> i32 {
     (if is_fs { FS_BASE } else { GS_BASE }) as i32
-}
-
-/// An instruction that Unicorn must not be left to run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hazard {
-    /// It would give a wrong result.
-    Unsupported(&'static str),
-    /// It would succeed, since Unicorn runs in ring 0.
-    Privileged,
-}
-
-const VEX: &str = "a VEX instruction (AVX, FMA or BMI)";
-
-fn instructions(code: &[u8]) -> impl Iterator<Item = Instruction> {
-    Decoder::new(64, code, DecoderOptions::NONE).into_iter()
-}
-
-/// The first hazard in the straight-line `code`, and its offset.
-pub fn first_hazard(code: &[u8]) -> Option<(u64, Hazard)> {
-    let valid = instructions(code).take_while(|instruction| !instruction.is_invalid());
-    valid.into_iter().find_map(|instruction| {
-        let hazard = match (instruction.code(), instruction.immediate8()) {
-            _ if !matches!(instruction.encoding(), EncodingKind::Legacy | EncodingKind::D3NOW) => {
-                Hazard::Unsupported(VEX)
-            }
-            (Code::Sysenter, _) | (Code::Int_imm8, 0x80) => Hazard::Unsupported("a 32-bit system call"),
-            (Code::Int_imm8, number) if number != 3 => Hazard::Privileged,
-            _ if instruction.is_privileged() => Hazard::Privileged,
-            _ => return None,
-        };
-        Some((instruction.ip(), hazard))
-    })
-}
-
-/// What the instruction at the start of `code` is, which Unicorn calls invalid, if a real processor has it.
-pub fn missing_instruction(code: &[u8]) -> Option<&'static str> {
-    let instruction = instructions(code).next().filter(|instruction| !instruction.is_invalid())?;
-    match first_hazard(&code[..instruction.len()]) {
-        Some((_, Hazard::Unsupported(what))) => Some(what),
-        None if !code.windows(2).take(2).any(|pair| matches!(pair, [0x0f, 0x0b | 0xb9 | 0xff])) => {
-            Some("an instruction of a later processor")
-        }
-        _ => None,
-    }
-}
-
-/// Whether `code` has an instruction whose number of accesses depends on data, other than a `rep`.
-pub fn accesses_vary(code: &[u8]) -> bool {
-    use iced_x86::Mnemonic::*;
-    instructions(code).any(|instruction| {
-        let is_masked =
-            matches!(instruction.mnemonic(), Maskmovq | Maskmovdqu | Cmpxchg | Cmpxchg8b | Cmpxchg16b);
-        is_masked || instruction.is_save_restore_instruction()
-    })
-}
-
-/// The size of each instruction of a block. One that is invalid ends it.
-pub fn sizes(code: &[u8]) -> Vec<u8> {
-    let valid = instructions(code).take_while(|instruction| !instruction.is_invalid());
-    let mut sizes: Vec<_> = valid.map(|instruction| instruction.len() as u8).collect();
-    let mut rest = code.len() - sizes.iter().map(|&size| usize::from(size)).sum::<usize>();
-    while rest > 0 {
-        sizes.push(rest.min(15) as u8);
-        rest -= rest.min(15);
-    }
-    sizes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn hazards_are_found_only_at_the_start_of_an_instruction() {
-        // mov $0xc0efc5c5, %eax; vpxor %xmm0, %xmm1, %xmm2; andn %eax, %ebx, %ecx; cli
-        let code = [0xb8, 0xc5, 0xc5, 0xef, 0xc0, 0xc5, 0xf1, 0xef, 0xd0, 0xc4, 0xe2, 0x60, 0xf2, 0xc8, 0xfa];
-        assert_eq!(sizes(&code), [5, 4, 5, 1]);
-        assert_eq!(first_hazard(&code[..5]), None);
-        assert_eq!(first_hazard(&code), Some((5, Hazard::Unsupported(VEX))));
-        assert_eq!(first_hazard(&code[9..]), Some((0, Hazard::Unsupported(VEX))));
-        assert_eq!(first_hazard(&code[14..]), Some((0, Hazard::Privileged)));
-    }
-
-    #[test]
-    fn a_deliberate_trap_is_not_a_missing_instruction() {
-        assert_eq!(missing_instruction(&[0x0f, 0x0b, 0x90]), None);
-        // sha1msg1 %xmm1, %xmm0
-        assert!(missing_instruction(&[0x0f, 0x38, 0xc9, 0xc1]).is_some());
-    }
 }

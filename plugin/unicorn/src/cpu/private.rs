@@ -1,8 +1,8 @@
-//! Two changes to Unicorn's private state, which spare each watched access most of its cost.
+//! Fields of Unicorn's private state, which are found by their values and not by offsets.
 //!
-//! Before it calls an access hook, Unicorn searches its memory map for the address, and a tree of all
-//! translations for the program counter. No public call turns either off. The fields that do are found by
-//! their values, not by offsets, and if one is not found the engine is only slower.
+//! Two spare each watched access most of its cost. Before it calls an access hook, Unicorn searches its memory
+//! map for the address, and a tree of all translations for the program counter. No public call turns either
+//! off, and if such a field is not found the engine is only slower. The third has the address of a fault.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -40,7 +40,29 @@ impl PcTracking {
     }
 }
 
+/// Unicorn's `invalid_addr`. Its hook is told only the page of an access.
+#[derive(Clone, Copy)]
+pub struct DeniedAddress(*const u64);
+
+impl DeniedAddress {
+    /// The address that the last access to be denied wanted.
+    pub fn get(self) -> u64 {
+        // SAFETY: this is an aligned word of the processor, which is never closed.
+        unsafe { self.0.read() }
+    }
+}
+
 impl Cpu {
+    /// The index of the word of Unicorn's private state that holds `value`.
+    fn find_word(self, value: u64) -> Option<usize> {
+        self.private_state().as_chunks().0.iter().position(|word| u64::from_ne_bytes(*word) == value)
+    }
+
+    /// Finds the field, on a processor that has just been denied `address`.
+    pub fn denied_address(self, address: u64) -> Option<DeniedAddress> {
+        Some(DeniedAddress(self.handle.cast::<u64>().wrapping_add(self.find_word(address)?)))
+    }
+
     /// A copy of Unicorn's `struct uc_struct`.
     fn private_state(self) -> Vec<u8> {
         // SAFETY: `uc_open` took it from `calloc`.
@@ -57,9 +79,7 @@ impl Cpu {
             Target::Ppc64le => find_memory_mapping_ppc64,
             Target::Ppc => find_memory_mapping_ppc,
         };
-        let state = self.private_state();
-        let is_search = |word: &[u8; 8]| usize::from_ne_bytes(*word) == search as usize;
-        let Some(index) = state.as_chunks().0.iter().position(is_search) else { return };
+        let Some(index) = self.find_word(search as usize as u64) else { return };
         CODE_START.store(self.target.space(), Relaxed);
         // SAFETY: the word holds a function of this type, and the regions are never unmapped.
         unsafe {

@@ -1,0 +1,72 @@
+// Prints results that depend on instructions which Unicorn miscomputes by itself. With an argument, it runs
+// one that the unicorn engine must refuse.
+#include <fenv.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+
+static volatile double one = 1, zero = 0;
+
+static void library(void) {
+  volatile long double x = 1.2345678901234567891L, large = 1e17L;
+  printf("%La %La %La %La %La\n", expl(x), logl(x), atanl(x), fmodl(large, x), expm1l(x / large));
+  printf("%a\n", fma(one + 0x1p-52, 0x1p-53 - 0x1p-106, one));
+  feclearexcept(FE_ALL_EXCEPT);
+  volatile double infinite = one / zero;
+  printf("%a %d %d\n", infinite, !!fetestexcept(FE_DIVBYZERO), !!fetestexcept(FE_INEXACT));
+}
+
+#ifdef __x86_64__
+// The addition leaves an operand where Unicorn's `cmpxchg16b` would take it for the flags.
+static void processor(void) {
+  static _Alignas(16) uint64_t cell[2] = {1, 2};
+  for (int round = 0; round < 2; round++) {
+    uint64_t low = 1, high = 2, flags = 0x500;
+    __asm__ volatile(
+        "lea -128(%%rsp), %%rsp; push $0; popf; jmp 1f; 1: add %[flags], %[flags];"
+        "lock cmpxchg16b %[cell]; pushf; pop %[flags]; lea 128(%%rsp), %%rsp"
+        : "+a"(low), "+d"(high), [flags] "+r"(flags), [cell] "+m"(cell)
+        : "b"(3), "c"(4)
+        : "cc");
+    int is_equal = flags >> 6 & 1, traps = flags >> 8 & 1;
+    printf("%lx %lx %lx %lx %c %c\n", low, high, cell[0], cell[1], '0' + is_equal, '0' + traps);
+  }
+}
+
+static void refused(void) { __asm__ volatile("cmpxchg %%ecx, %%edx" ::: "rax", "rdx", "cc"); }
+#else
+// The constraints `d` and `v` ask for the two halves of the register file.
+#define COMPARE(half)                                                                    \
+  __asm__("xscmpudp 7, %x1, %x2; mfcr %0" : "=r"(condition) : half(a), half(b) : "cr7"); \
+  __asm__("xsmaxcdp %x0, %x1, %x2" : "=" half(greater) : half(a), half(b));              \
+  __asm__("xsmincdp %x0, %x1, %x2" : "=" half(less) : half(a), half(b));                 \
+  printf("%lx %a %a\n", condition & 15, greater, less)
+
+static void compare(double a, double b) {
+  unsigned long condition;
+  double greater, less;
+  COMPARE("d");
+  COMPARE("v");
+}
+
+static void processor(void) {
+  compare(one, 2), compare(2, one), compare(one, one), compare(NAN, one);
+  static const uint32_t word = 0x12345678;
+  __vector unsigned words;
+  __asm__("lxvwsx %x0, 0, %1" : "=wa"(words) : "r"(&word), "m"(word));
+  printf("%x %x\n", words[0], words[3]);
+  for (int mode = 0; mode < 4; mode++) {
+    fesetround(mode);
+    __asm__ volatile("xscvdpsp %x0, %x1" : "=wa"(words) : "wa"(-one / 3) : "memory");
+    printf("%x %x\n", words[3], words[2]);
+  }
+}
+
+static void refused(void) { __asm__ volatile("nop; vmsumudm 0, 1, 2, 3" ::: "v0"); }
+#endif
+
+int main(int count, char **arguments) {
+  if (count > 1) refused();
+  library();
+  processor();
+}
