@@ -8,6 +8,7 @@ mod cluster;
 mod compare;
 mod experiment;
 mod preload;
+#[allow(dead_code)]
 #[path = "../support/project.rs"]
 mod project;
 mod resume;
