@@ -140,7 +140,8 @@ pub fn refuse_encoded(path: &Path) -> Result<(), Error> {
     Err(Error::refused(path, "seems to be encoded, so it cannot run with --bare; name the original"))
 }
 
-pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
+/// Whether both paths lead to one file that exists.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
     let identity = |path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
     identity(one).is_some_and(|one| Some(one) == identity(other))
 }

@@ -18,6 +18,7 @@ const EVENTS: &str = "events.jsonl";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
     /// The key store, which need not exist. The path is absolute, since the guest may change directory.
+    #[serde(with = "any_path")]
     pub keys: PathBuf,
     /// The key of a plain program. Libraries that are encoded now get random keys of its length.
     pub key: KeyChoice,
@@ -60,7 +61,8 @@ pub enum Event {
     /// A file's code was loaded.
     Loaded {
         /// The file.
-        path: String,
+        #[serde(with = "any_path")]
+        path: PathBuf,
         /// Where its encoded code comes from.
         protection: Protection,
         /// The length of its key.
@@ -70,6 +72,8 @@ pub enum Event {
     Warning(String),
     /// The run cannot go on, for this reason.
     Refused(String),
+    /// The engine cannot do what the program asks, for this reason.
+    Failed(String),
     /// This page has no encoded code, and is about to be translated, which can crash the emulator.
     Approached(u64),
     /// Unencoded code is about to run. It is said at once, since such code can crash the emulator.
@@ -171,6 +175,22 @@ impl Event {
         let failed = Error::io("read", &path);
         let text = if path.exists() { fs::read_to_string(&path).map_err(&failed)? } else { String::new() };
         text.lines().map(|line| serde_json::from_str(line).map_err(|error| failed(error.into()))).collect()
+    }
+}
+
+/// Serde's own form of a path takes only UTF-8.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
     }
 }
 

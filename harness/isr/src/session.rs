@@ -1,6 +1,7 @@
 //! One launch: which key and which encoded code go with each file that the guest maps.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -64,6 +65,7 @@ impl Session {
     /// A library that is not `named`, such as a deleted file, cannot have a shadow copy.
     fn library(&self, mut file: CodeFile, named: bool) -> Result<(CodeFile, Option<Key>, Protection), Error> {
         let Launch { keys, libraries, key, assume_plain, .. } = &self.launch;
+        let _standard = hold_standard_descriptors();
         let encoding = *libraries == Libraries::Encode;
         let store = if encoding { Some(Store::create(keys)?) } else { Store::open(keys)? };
         if let Some(key) = store.as_ref().map(|store| store.decode(&mut file)).transpose()?.flatten() {
@@ -108,6 +110,11 @@ impl Session {
     }
 }
 
+/// Takes those of the descriptors 0 to 2 that the guest has closed. SQLite would take them for good.
+fn hold_standard_descriptors() -> Vec<File> {
+    std::iter::from_fn(|| File::open("/dev/null").ok()).take_while(|file| file.as_raw_fd() <= 2).collect()
+}
+
 fn announce(folder: &Path, path: &Path, protection: Protection, key: Option<&Key>) -> Result<(), Error> {
-    Event::Loaded { path: path.display().to_string(), protection, key_bits: key.map(Key::bits) }.send(folder)
+    Event::Loaded { path: path.into(), protection, key_bits: key.map(Key::bits) }.send(folder)
 }

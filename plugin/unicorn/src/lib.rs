@@ -40,7 +40,10 @@ pub fn main() -> ! {
     let (options, launch) =
         Launch::from_command_line().unwrap_or_else(|usage| finish(Ending::Refused(usage)));
     finish(match options.text("mode").unwrap_or("bare") {
-        "bare" => run(&launch, Box::new(Unguarded)),
+        "bare" => match options.path("folder") {
+            Ok(folder) => isr::bare(folder, &launch),
+            Err(_) => run(&launch, Box::new(Unguarded)),
+        },
         "isr" => isr::main(&options, &launch),
         _ => observe(&options, &launch),
     })

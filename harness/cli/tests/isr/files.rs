@@ -109,3 +109,25 @@ fn a_damaged_key_is_not_used() {
     fs::write(project.path("keys.db"), store).unwrap();
     project.exits(2, &format!("{RUN} ./encoded")).says("damaged key store");
 }
+
+#[test]
+fn a_result_overwrites_neither_the_keys_nor_a_program() {
+    let project = Project::new();
+    project.exits(2, &format!("{ENCODE} /bin/true --out encoded --json encoded")).says("would overwrite");
+    project.run(&format!("{ENCODE} /bin/true --out encoded && ln -s keys.db link"));
+    for command in ["rekey encoded", "shadow encoded", "run ./encoded"] {
+        let command = command.replacen(' ', " --keys keys.db --json link ", 1);
+        project.exits(2, &format!("gimbal isr {command}")).says("would overwrite");
+    }
+    project.run(&format!("{RUN} ./encoded"));
+}
+
+#[test]
+fn paths_need_not_be_utf8() {
+    let project = Project::new();
+    let folder = r"odd=$(printf '\377') && mkdir $odd && cp /lib/x86_64-linux-gnu/libc.so.6 $odd";
+    let settings = "export LD_LIBRARY_PATH=$odd GIMBAL_ISR_KEYS=$odd/keys.db";
+    project.run(&format!(
+        "{folder} && {settings} && gimbal isr shadow /bin/true && gimbal isr run --strict true"
+    ));
+}

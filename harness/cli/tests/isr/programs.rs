@@ -87,3 +87,22 @@ fn a_system_call_cannot_write_the_engines_memory() {
     let counts: Vec<u32> = ended.stdout.split_whitespace().map(|count| count.parse().unwrap()).collect();
     assert!(matches!(counts[..], [tried, 0, 1] if tried > 5), "{ended:?}");
 }
+
+#[test]
+fn the_engines_refusal_fails_the_run_even_in_a_child() {
+    let project = Project::new();
+    for flag in ["", "--bare"] {
+        let sysfs = "if (fork) { wait } else { syscall 139, 3 }";
+        let ended = project.exits(3, &format!("{RUN} {flag} --json - perl -e '{sysfs}'"));
+        assert_eq!(ended.says("system call 139").stdout, "");
+    }
+}
+
+#[test]
+fn loading_a_library_takes_none_of_the_programs_descriptors() {
+    let project = Project::new();
+    let script = "close STDIN; close STDOUT; require Fcntl; open A, q(/); open B, q(/); exit fileno B";
+    for launcher in ["", &format!("{RUN} --shadow")] {
+        project.exits(1, &format!("{launcher} perl -e '{script}'"));
+    }
+}

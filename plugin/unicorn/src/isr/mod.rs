@@ -9,7 +9,7 @@ use std::rc::Rc;
 use gimbal_isr::{Event, Session, Stop};
 
 use self::guard::{Randomizer, Trail};
-use crate::guard::Ending;
+use crate::guard::{Ending, Unguarded};
 use crate::{Launch, Options, REFUSED, host};
 
 /// Runs the program, and tells the command how each of its processes ended.
@@ -20,21 +20,31 @@ pub fn main(options: &Options, launch: &Launch) -> Ending {
     };
     let (session, view) = match Session::start(folder, &launch.program) {
         Ok(started) => started,
-        Err(error) => return refuse(folder, error.to_string()),
+        Err(error) => return refuse(folder, &Event::Refused(error.to_string())),
     };
     let trail = Rc::<Trail>::default();
     let ending = crate::run(launch, Box::new(Randomizer::new(session, view, trail.clone())));
     match (trail.stop.get(), ending) {
         (Some(stop), ending) => stopped(folder, stop, ending),
-        (None, Ending::Refused(reason)) if trail.refused.get() => refuse(folder, reason),
+        (None, Ending::Refused(reason)) if trail.refused.get() => refuse(folder, &Event::Refused(reason)),
         (None, Ending::Faulted(fault)) => {
             let cause = gimbal_isr::Ending::Fault(fault.signal).name().replace('-', " ");
             let warning =
                 format!("the program stopped at {:#x} ({cause}); it ran no unencoded code", fault.pc);
             send(folder, &Event::Warning(warning)).err().unwrap_or(Ending::Faulted(fault))
         }
-        (None, ending) => ending,
+        (None, ending) => pass_on(folder, ending),
     }
+}
+
+/// Runs the program without randomization, for the same command.
+pub fn bare(folder: &Path, launch: &Launch) -> Ending {
+    pass_on(folder, crate::run(launch, Box::new(Unguarded)))
+}
+
+/// The engine's refusal must not pass for the program's own exit status, or go unseen in a child.
+fn pass_on(folder: &Path, ending: Ending) -> Ending {
+    ending.refusal().map_or(ending, |reason| refuse(folder, &Event::Failed(reason)))
 }
 
 /// Ends a process that has fetched unencoded code.
@@ -53,8 +63,8 @@ fn stopped(folder: &Path, stop: Stop, ending: Ending) -> Ending {
 }
 
 /// The command prints the reason.
-fn refuse(folder: &Path, reason: String) -> Ending {
-    send(folder, &Event::Refused(reason)).err().unwrap_or(Ending::Exited(REFUSED as u8))
+fn refuse(folder: &Path, reason: &Event) -> Ending {
+    send(folder, reason).err().unwrap_or(Ending::Exited(REFUSED as u8))
 }
 
 fn send(folder: &Path, event: &Event) -> Result<(), Ending> {

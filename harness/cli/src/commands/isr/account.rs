@@ -1,11 +1,12 @@
 //! What happened in a run, from the helper's events.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use gimbal_engine::Exit;
 use gimbal_engine::process::Finished;
 use gimbal_isr::{Ending, Event, KeyBits, Protection, Stop};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::failure::Failure;
 
@@ -26,7 +27,8 @@ pub struct Account {
 
 #[derive(PartialEq, Serialize)]
 pub struct LoadedFile {
-    pub path: String,
+    #[serde(serialize_with = "as_text")]
+    pub path: PathBuf,
     pub protection: Protection,
     key_bits: Option<KeyBits>,
 }
@@ -44,6 +46,10 @@ pub struct Stopped {
 struct SystemCall {
     number: u64,
     argument: u64,
+}
+
+fn as_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 impl Account {
@@ -67,6 +73,9 @@ impl Account {
                 }
                 Event::Warning(warning) => account.warnings.push(warning),
                 Event::Refused(reason) => return Err(Failure::input(reason)),
+                Event::Failed(reason) => {
+                    return Err(Failure::tool(format!("the program was stopped: {reason}")));
+                }
                 Event::Approached(page) => approached = Some(page),
                 Event::Entered(address) => {
                     approached = None;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use gimbal_isr::{Encoded, KeyBits, Shadow, Store};
 use serde::Serialize;
 
-use super::{KeyFlags, StoreFlag};
+use super::{KeyFlags, StoreFlag, check_json};
 use crate::commands::sim::check_destination;
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::{self, JsonFlag};
@@ -81,8 +81,9 @@ impl Written {
 
 /// Runs `gimbal isr encode`.
 pub fn encode(args: EncodeArgs) -> Outcome {
-    [&args.out].into_iter().chain(&args.json.json).try_for_each(check_destination)?;
+    check_destination(&args.out)?;
     let keys = args.store.path()?;
+    check_json(&args.json, &keys, [&args.program, &args.out])?;
     let encoded =
         gimbal_isr::encode(&args.program, &args.out, &keys, &args.key.choice(), args.key.assume_plain)?;
     let mut written = Written::new(&keys);
@@ -93,8 +94,8 @@ pub fn encode(args: EncodeArgs) -> Outcome {
 
 /// Runs `gimbal isr rekey`. A file that fails does not leave the others with their old keys.
 pub fn rekey(args: RekeyArgs) -> Outcome {
-    args.json.json.iter().try_for_each(check_destination)?;
     let keys = args.store.path()?;
+    check_json(&args.json, &keys, &args.files)?;
     let missing =
         || Failure::input(format!("there is no key store at {}; name one with --keys", keys.display()));
     let store = Store::open(&keys)?.ok_or_else(missing)?;

@@ -4,11 +4,13 @@ mod account;
 mod files;
 mod run;
 
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use gimbal_isr::{Error, Key, KeyBits, KeyChoice, Store};
+use gimbal_isr::{Error, Key, KeyBits, KeyChoice, Store, is_same_file};
 
+use super::sim::check_destination;
 use crate::failure::{Failure, Outcome};
+use crate::output::JsonFlag;
 
 /// Instruction-set randomization: run programs whose code is encoded with secret keys
 ///
@@ -34,6 +36,23 @@ pub fn run(args: Args) -> Outcome {
         Command::Run(args) => run::run(args),
         Command::Shadow(args) => run::shadow(args),
         Command::Rekey(args) => files::rekey(args),
+    }
+}
+
+/// Keys cannot be made again, so the result may replace neither their store nor one of the command's `files`.
+fn check_json<'a>(
+    json: &JsonFlag,
+    keys: &'a Path,
+    files: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<(), Failure> {
+    let Some(json) = &json.json else { return Ok(()) };
+    let is_json =
+        |file: &&Path| is_same_file(json, file) || path::absolute(json).ok() == path::absolute(file).ok();
+    match files.into_iter().map(PathBuf::as_path).chain([keys]).find(is_json) {
+        Some(file) => {
+            Err(Failure::input(format!("--json would overwrite {}; name another file", file.display())))
+        }
+        None => check_destination(json),
     }
 }
 

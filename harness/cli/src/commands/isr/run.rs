@@ -13,8 +13,8 @@ use gimbal_toolchain::Program;
 
 use super::account::Account;
 use super::files::Written;
-use super::{KeyFlags, StoreFlag};
-use crate::commands::sim::{check_destination, failure, find_program};
+use super::{KeyFlags, StoreFlag, check_json};
+use crate::commands::sim::{failure, find_program};
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::{self, JsonFlag};
 
@@ -70,8 +70,9 @@ pub struct ShadowArgs {
 
 /// Runs `gimbal isr run`.
 pub fn run(args: RunArgs) -> Outcome {
-    args.json.json.iter().try_for_each(check_destination)?;
     let guest = open(&find_program(&args.command[0])?)?;
+    let keys = args.store.path()?;
+    check_json(&args.json, &keys, [&guest.path])?;
     let mut job = Job::tool(&guest.path, &args.command[1..]);
     job.arg0 = Some(args.command[0].clone());
     job.stdin = Input::Inherit;
@@ -85,17 +86,12 @@ pub fn run(args: RunArgs) -> Outcome {
         (false, true) => Libraries::Refuse,
         (false, false) => Libraries::Allow,
     };
-    let (keys, key, assume_plain) = (args.store.path()?, args.key.choice(), args.key.assume_plain);
+    let (key, assume_plain) = (args.key.choice(), args.key.assume_plain);
     let launch = Launch { keys, key, libraries, assume_plain, limit: args.limit };
-    let account = if args.bare {
-        if !assume_plain {
-            gimbal_isr::refuse_encoded(&guest.path)?;
-        }
-        let job = guest.on_helper(job, &[("mode", "bare".into())]).map_err(failure)?;
-        Account::new(&job.run(&Stop::on_signals()).map_err(failure)?, Vec::new())?
-    } else {
-        run_randomized(&guest, job, &launch)?
-    };
+    if args.bare && !assume_plain {
+        gimbal_isr::refuse_encoded(&guest.path)?;
+    }
+    let account = start(&guest, job, (!args.bare).then_some(&launch))?;
     account.stops.iter().for_each(|stop| output::note(format_args!("gimbal: {stop}")));
     args.json.emit("", &account, &account.warnings)?;
     Ok(Status::Passed(account.exit_status))
@@ -105,10 +101,11 @@ fn open(program: &Path) -> Result<Guest, Failure> {
     Guest::open_on(program, Emulation::Unicorn).map_err(failure)
 }
 
-fn run_randomized(guest: &Guest, job: Job, launch: &Launch) -> Result<Account, Failure> {
+/// Without a `launch`, the program runs on the bare engine.
+fn start(guest: &Guest, job: Job, launch: Option<&Launch>) -> Result<Account, Failure> {
     let scratch = gimbal_isr::private_folder()?;
-    launch.send(scratch.path())?;
-    let options = [("mode", "isr".into()), ("folder", scratch.path().into())];
+    launch.map(|launch| launch.send(scratch.path())).transpose()?;
+    let options = [("mode", launch.map_or("bare", |_| "isr").into()), ("folder", scratch.path().into())];
     let finished =
         guest.on_helper(job, &options).and_then(|job| job.run(&Stop::on_signals())).map_err(failure)?;
     Account::new(&finished, Event::receive_all(scratch.path())?)
@@ -139,8 +136,8 @@ fn keep_code_in_place(guest: &Guest, job: &mut Job) -> Result<(), Failure> {
 
 /// Runs `gimbal isr shadow`.
 pub fn shadow(args: ShadowArgs) -> Outcome {
-    args.json.json.iter().try_for_each(check_destination)?;
     let keys = args.store.path()?;
+    check_json(&args.json, &keys, &args.files)?;
     let (mut libraries, mut warnings) = (BTreeSet::new(), Vec::new());
     for file in &args.files {
         if gimbal_isr::is_library(file)? {
@@ -171,7 +168,7 @@ fn libraries_of(program: &Path, keys: &Path, assume_plain: bool) -> Result<Vec<P
     let key = KeyChoice::Random(KeyBits::DEFAULT);
     let launch =
         Launch { keys: keys.into(), key, libraries: Libraries::Allow, assume_plain, limit: DEFAULT_LIMIT };
-    let account = run_randomized(&guest, job, &launch)?;
+    let account = start(&guest, job, Some(&launch))?;
     account.warnings.iter().for_each(output::warning);
     if let Some(line) = account.captured.lines().find(|line| line.ends_with("not found")) {
         let hint = "set LD_LIBRARY_PATH as for a run";
@@ -182,10 +179,5 @@ fn libraries_of(program: &Path, keys: &Path, assume_plain: bool) -> Result<Vec<P
         return Err(Failure::tool(format!("the loader of {} {exit}", program.display())));
     }
     let unencoded = |protection| matches!(protection, Protection::Plain | Protection::Shadow);
-    Ok(account
-        .files
-        .into_iter()
-        .filter(|file| unencoded(file.protection))
-        .map(|file| file.path.into())
-        .collect())
+    Ok(account.files.into_iter().filter(|file| unencoded(file.protection)).map(|file| file.path).collect())
 }
