@@ -11,7 +11,7 @@ const ITERATIONS: f64 = 65536.0;
 
 fn project_with_sources() -> Project {
     let project = Project::sharing_cache();
-    project.run(&format!("cp '{SOURCES}'/*.c ."));
+    project.run(&format!("cp '{SOURCES}'/* ."));
     project
 }
 
@@ -83,6 +83,26 @@ fn aliasing_heap_blocks_are_named_by_their_sites_on_every_target() {
                 "{compiler}: {pair}"
             );
         }
+    }
+}
+
+#[test]
+fn vectors_are_named_by_their_own_lines_and_not_by_the_allocators() {
+    let project = project_with_sources();
+    project.run("g++ -g -O1 -static vectors.cpp -o vectors");
+    let pair = &explain(&project, "./vectors")["commands"][0]["alias_pairs"][0];
+    for (side, site) in [("load", "input(40000"), ("store", "output(40000")] {
+        assert_eq!(pair[side]["object"]["site"]["line"], line_of("vectors.cpp", site), "{pair}");
+    }
+}
+
+#[test]
+fn clangs_locals_are_named_without_a_frame_pointer() {
+    let project = project_with_sources();
+    for target in ["x86_64", "powerpc64le"] {
+        project.run(&format!("clang-19 --target={target}-linux-gnu -g -O1 -static outer_frame.c -o program"));
+        let object = &explain(&project, "./program")["commands"][0]["alias_pairs"][0]["load"]["object"];
+        assert_eq!(object, &json!({"kind": "stack", "function": "main", "variable": "totals"}), "{target}");
     }
 }
 

@@ -1,8 +1,12 @@
 //! Names the variables in a stack frame, from the program's debug information.
 
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use gimli::{AttributeValue, Dwarf, EndianSlice, Operation, RunTimeEndian, Unit};
+use gimli::{
+    AttributeValue, BaseAddresses, CfaRule, CieOrFde, Dwarf, EhFrame, EndianSlice, Operation, Register,
+    RunTimeEndian, Unit, UnwindContext, UnwindSection,
+};
 use object::{Object, ObjectSection};
 
 type Bytes<'a> = EndianSlice<'a, RunTimeEndian>;
@@ -13,6 +17,9 @@ struct Frame {
     code: Vec<Range<u64>>,
     variables: Vec<(Range<i64>, String)>,
 }
+
+/// By a function's address: a register, and how far the canonical frame address lies above it in the body.
+type Anchors = HashMap<u64, (Register, i64)>;
 
 /// The variables that have one fixed place in their frame. Others, and those of a file whose debug
 /// information is compressed or separate, stay unnamed.
@@ -28,10 +35,11 @@ impl Locals {
         };
         let mut locals = Self::default();
         let Ok(dwarf) = Dwarf::load(section) else { return locals };
+        let anchors = anchors(file, order).unwrap_or_default();
         let mut headers = dwarf.units();
         while let Ok(Some(header)) = headers.next() {
             // A unit that cannot be read costs only its names.
-            let _ = dwarf.unit(header).and_then(|unit| locals.add(&dwarf, &unit, file.architecture()));
+            let _ = dwarf.unit(header).and_then(|unit| locals.add(&dwarf, &unit, &anchors));
         }
         locals
     }
@@ -40,17 +48,17 @@ impl Locals {
         &mut self,
         dwarf: &Dwarf<Bytes<'a>>,
         unit: &Unit<Bytes<'a>>,
-        machine: object::Architecture,
+        anchors: &Anchors,
     ) -> gimli::Result<()> {
         let mut entries = unit.entries();
         let mut base = None;
         while let Some((_, entry)) = entries.next_dfs()? {
             if entry.has_children() && entry.attr_value(gimli::DW_AT_frame_base)?.is_some() {
-                base = frame_base(unit, entry, machine);
                 let (mut ranges, mut code) = (dwarf.die_ranges(unit, entry)?, Vec::new());
                 while let Some(range) = ranges.next()? {
                     code.push(range.begin..range.end);
                 }
+                base = frame_base(unit, entry, code.first().and_then(|code| anchors.get(&code.start)));
                 self.0.push(Frame { code, variables: Vec::new() });
             } else if let (Some(base), Some(frame)) = (base, self.0.last_mut()) {
                 frame.variables.extend(variable(dwarf, unit, entry, base));
@@ -81,17 +89,43 @@ fn only_operation<'a>(
     operations.next().ok()?.filter(|_| matches!(operations.next(), Ok(None)))
 }
 
-/// GCC counts from the canonical frame address, and Clang from the frame pointer.
+/// Reads the unwinding rules. A function's body has the rule that covers most of its code. If a deeper one for
+/// the same register exists, that could be the body's too, and the function is left out.
+fn anchors(file: &object::File, order: RunTimeEndian) -> Option<Anchors> {
+    let section = file.section_by_name(".eh_frame")?;
+    let bases = BaseAddresses::default().set_eh_frame(section.address());
+    let mut rules = EhFrame::new(section.data().ok()?, order);
+    rules.set_address_size(if file.is_64() { 8 } else { 4 });
+    let (mut entries, mut context, mut anchors) =
+        (rules.entries(&bases), UnwindContext::new(), Anchors::new());
+    while let Some(entry) = entries.next().ok()? {
+        let CieOrFde::Fde(function) = entry else { continue };
+        let function = function.parse(EhFrame::cie_from_offset).ok()?;
+        let (mut rows, mut covered) = (function.rows(&rules, &bases, &mut context).ok()?, BTreeMap::new());
+        while let Ok(Some(row)) = rows.next_row() {
+            if let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() {
+                *covered.entry((register, offset)).or_insert(0) +=
+                    row.end_address().saturating_sub(row.start_address());
+            }
+        }
+        let body = covered.iter().max_by_key(|&(_, bytes)| bytes).map(|(&rule, _)| rule);
+        let is_deepest = |body: &(_, i64)| covered.keys().all(|other| other.0 != body.0 || other.1 <= body.1);
+        anchors.extend(body.filter(is_deepest).map(|body| (function.initial_address(), body)));
+    }
+    Some(anchors)
+}
+
+/// GCC counts from the canonical frame address, and Clang from the frame pointer or the stack pointer.
 fn frame_base<'a>(
     unit: &Unit<Bytes<'a>>,
     entry: &Entry<'a, '_>,
-    machine: object::Architecture,
+    anchor: Option<&(Register, i64)>,
 ) -> Option<i64> {
     match only_operation(unit, entry, gimli::DW_AT_frame_base)? {
         Operation::CallFrameCFA => Some(0),
-        Operation::Register { register: gimli::X86_64::RBP } if machine == object::Architecture::X86_64 => {
-            Some(-16)
-        }
+        // No PowerPC frame counts from the register with this number.
+        Operation::Register { register: gimli::X86_64::RBP } => Some(-16),
+        Operation::Register { register } => anchor.filter(|anchor| anchor.0 == register)?.1.checked_neg(),
         _ => None,
     }
 }

@@ -120,7 +120,7 @@ impl<'a> ProfileBuilder<'a> {
         let (path, symbols) = &self.objects[object];
         let function =
             symbols.function(address).map_or_else(|| unnamed(path.as_deref()), |index| symbols.name(index).0);
-        let (file, line) = symbols.line(address).map(|(file, line)| (file.to_owned(), line)).unzip();
+        let (file, line) = symbols.written_line(address).map(|(file, line)| (file.to_owned(), line)).unzip();
         (explanation::Place { function, file, line }, (object == PROGRAM).then_some(address))
     }
 

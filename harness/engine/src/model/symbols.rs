@@ -102,6 +102,20 @@ impl Symbols {
         let location = self.lines.as_ref()?.find_location(address).ok()??;
         Some((location.file?, location.line?))
     }
+
+    /// Likewise, but for code that was inlined from a system header, such as `std::vector`'s, the line that
+    /// the programmer wrote.
+    pub fn written_line(&self, address: u64) -> Option<(&str, u32)> {
+        let is_system = |file: &str| {
+            ["/usr/include/", "/include/c++/", "/lib/gcc", "/lib/clang/"]
+                .iter()
+                .any(|part| file.contains(part))
+        };
+        let mut frames = self.lines.as_ref()?.find_frames(address).ok()?;
+        let locations = std::iter::from_fn(|| frames.next().ok()??.location);
+        let mut lines = locations.filter_map(|location| Some((location.file?, location.line?)));
+        lines.find(|(file, _)| !is_system(file)).or_else(|| self.line(address))
+    }
 }
 
 type Elf<'data> = object::File<'data, &'data ReadCache<File>>;

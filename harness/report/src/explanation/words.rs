@@ -59,6 +59,10 @@ pub(super) fn cure(cure: &Cure) -> String {
         Cure::Restrict { function } => format!(
             "If the buffers of {function} never overlap, declare its pointers `restrict`: the compiler can then keep values in registers, and fewer loads follow a store."
         ),
+        Cure::Offset { objects: [first @ Object::Heap { .. }, second] } if first == second => format!(
+            "Both sides are {}, which may be several blocks. Offset them from each other, so that their distance is not near a multiple of 4096 bytes.",
+            object(first)
+        ),
         Cure::Offset { objects: [first, second] } if first == second => format!(
             "Offset the parts of {} from each other, so that their distance is not near a multiple of 4096 bytes.",
             object(first)
