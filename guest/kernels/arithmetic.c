@@ -49,6 +49,10 @@ static void compare(double a, double b) {
   COMPARE("v");
 }
 
+#define NARROW(instruction, operands)                                                   \
+  __asm__ volatile(instruction " %x0, %x1" : "=wa"(words) : "wa"(operands) : "memory"); \
+  printf("%x %x %x %x\n", words[0], words[1], words[2], words[3])
+
 static void processor(void) {
   compare(one, 2), compare(2, one), compare(one, one), compare(NAN, one);
   static const uint32_t word = 0x12345678;
@@ -57,8 +61,14 @@ static void processor(void) {
   printf("%x %x\n", words[0], words[3]);
   for (int mode = 0; mode < 4; mode++) {
     fesetround(mode);
-    __asm__ volatile("xscvdpsp %x0, %x1" : "=wa"(words) : "wa"(-one / 3) : "memory");
-    printf("%x %x\n", words[3], words[2]);
+    __vector double doubles = {-one / 3, 3e9 + one / 2};
+    __vector long integers = {-0x1000001, 0x1000003};
+    NARROW("xscvdpsp", doubles);
+    NARROW("xvcvdpsp", doubles);
+    NARROW("xvcvdpsxws", doubles);
+    NARROW("xvcvdpuxws", doubles);
+    NARROW("xvcvsxdsp", integers);
+    NARROW("xvcvuxdsp", integers);
   }
 }
 

@@ -1,5 +1,6 @@
 //! PowerPC: 64 bits little-endian, and 32 bits big-endian.
 
+mod narrowing;
 mod repair;
 
 use gimbal_machine::Access;

@@ -4,21 +4,20 @@
 use gimbal_machine::Access;
 use unicorn_engine_sys::RegisterPPC::{CR0, FPSCR};
 
+use super::narrowing::{Narrowing, flag, signalled};
 use super::{Power, field, general, set_field};
 use crate::arch::Hazard;
 use crate::memory::Memory;
 
 const ILLEGAL: u32 = 0;
 const NOP: u32 = 0x6000_0000;
+/// The extended opcode of the one conversion here that is scalar.
+const XSCVDPSP: usize = 265;
 const FCMPU: u32 = 63 << 26;
 const FCMPO: u32 = FCMPU | 32 << 1;
 
-/// Bits of the floating-point status register. Bit 31 sums up the exceptions.
-const SIGNALLING_OPERAND: u64 = 1 << 31 | 1 << 24;
+/// Fields of the floating-point status register.
 const INVALID_COMPARISON: u64 = 1 << 31 | 1 << 19;
-const OVERFLOW: u64 = 1 << 28;
-const UNDERFLOW: u64 = 1 << 27;
-const INEXACT: u64 = 1 << 31 | 1 << 25;
 const CONDITION_SHIFT: u32 = 12;
 
 #[derive(Clone, Copy)]
@@ -34,8 +33,8 @@ enum Flaw {
     Choose {
         greater: bool,
     },
-    /// `xscvdpsp` leaves out the second copy of its result, which GCC reads.
-    Narrow,
+    /// `xscvdpsp` and the vector conversions to 32 bits leave out the second copy of a result, which GCC reads.
+    Narrow(Narrowing),
     /// `lxvwsx` is missing.
     LoadEverywhere,
     /// So are the checks of return addresses, which a POWER9 ignores.
@@ -60,8 +59,14 @@ impl Word {
                 code @ (35 | 43) => Flaw::Compare { is_ordered: code == 43 },
                 code @ (128 | 136) => Flaw::Choose { greater: code == 128 },
                 144 | 152 => Flaw::Refused("xsmaxjdp or xsminjdp"),
-                _ if extended >> 1 == 265 => Flaw::Narrow,
-                _ => return None,
+                _ => Flaw::Narrow(match extended >> 1 {
+                    XSCVDPSP | 393 => Narrowing::DoubleToFloat,
+                    216 => Narrowing::DoubleToSigned,
+                    200 => Narrowing::DoubleToUnsigned,
+                    440 => Narrowing::SignedToFloat,
+                    424 => Narrowing::UnsignedToFloat,
+                    _ => return None,
+                }),
             },
             (31, 364) => Flaw::LoadEverywhere,
             (31, 658 | 690 | 722 | 754) => Flaw::Ignored,
@@ -100,21 +105,6 @@ pub fn first_hazard(code: &[u8]) -> Option<(u64, Hazard)> {
     (0..).step_by(4).zip(words).find_map(|(offset, word)| Some((offset, word.hazard()?)))
 }
 
-fn is_signalling(value: f64) -> bool {
-    value.is_nan() && value.to_bits() & 1 << 51 == 0
-}
-
-/// Rounds as the low bits of the floating-point `status` say.
-fn narrow(value: f64, status: u64) -> f32 {
-    let nearest = value as f32;
-    match (status & 3, f64::from(nearest)) {
-        (2, rounded) if rounded < value => nearest.next_up(),
-        (3, rounded) if rounded > value => nearest.next_down(),
-        (1, rounded) if rounded.abs() > value.abs() => f32::from_bits(nearest.to_bits() - 1),
-        _ => nearest,
-    }
-}
-
 impl Power {
     /// Does what `instruction` does, which [`first_hazard`] had replaced with an illegal one.
     pub(super) fn repair(&self, instruction: u32, memory: &Memory) -> Result<Vec<Access>, u64> {
@@ -122,9 +112,8 @@ impl Power {
         let [result, first, second] = word.registers().map(|number| self.vectors + 16 * number);
         let [a, b] = [first, second].map(|offset| f64::from_bits(field(&context, offset + 8, 8)));
         let status = self.cpu.get(FPSCR as i32);
-        let flag = |applies: bool, bits: u64| if applies { bits } else { 0 };
-        let signalled = flag(is_signalling(a) || is_signalling(b), SIGNALLING_OPERAND);
-        let (value, raised, access) = match word.flaw() {
+        let signalled = signalled(a) | signalled(b);
+        let ([high, low], raised, access) = match word.flaw() {
             Some(Flaw::Compare { is_ordered }) => {
                 let condition = a.partial_cmp(&b).map_or(1, |order| [8, 2, 4][(order as i8 + 1) as usize]);
                 let raised = signalled | flag(is_ordered && condition == 1, INVALID_COMPARISON);
@@ -135,25 +124,23 @@ impl Power {
             }
             Some(Flaw::Choose { greater }) => {
                 let takes_first = if greater { a > b } else { a < b };
-                (if takes_first { a } else { b }.to_bits(), signalled, None)
+                ([if takes_first { a } else { b }.to_bits(), 0], signalled, None)
             }
-            Some(Flaw::Narrow) => {
-                let single = narrow(b, status);
-                let range = flag((b as f32).is_infinite(), OVERFLOW)
-                    | flag(b.abs() < f32::MIN_POSITIVE.into(), UNDERFLOW);
-                let raised = flag(is_signalling(b), SIGNALLING_OPERAND)
-                    | flag(!b.is_nan() && f64::from(single) != b, INEXACT | range);
-                (u64::from(single.to_bits()) * 0x1_0000_0001, raised, None)
+            Some(Flaw::Narrow(narrowing)) => {
+                let is_scalar = word.bits(2, 9) == XSCVDPSP;
+                let operands = [b.to_bits(), flag(!is_scalar, field(&context, second, 8))];
+                let [high, low] = operands.map(|operand| narrowing.apply(operand, status));
+                ([high.0, low.0], high.1 | low.1, None)
             }
             _ => {
                 let (base, index) = (word.bits(16, 5), self.cpu.get(general(word.bits(11, 5))));
                 let address = index.wrapping_add(if base == 0 { 0 } else { self.cpu.get(general(base)) });
                 let loaded = memory.number(address, 4).map_err(|_| address)?;
-                (loaded * 0x1_0000_0001, 0, Some(Access { address, size: 4, is_store: false }))
+                ([loaded * 0x1_0000_0001; 2], 0, Some(Access { address, size: 4, is_store: false }))
             }
         };
-        set_field(&mut context, result + 8, 8, value);
-        set_field(&mut context, result, 8, flag(access.is_some(), value));
+        set_field(&mut context, result + 8, 8, high);
+        set_field(&mut context, result, 8, low);
         // SAFETY: only a vector-scalar register has changed.
         unsafe { self.cpu.set_context(&mut context) };
         self.cpu.set(FPSCR as i32, status | raised);
