@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use object::elf;
 
-use super::references::group_by;
+use super::references::{BySection, group_by};
 use super::{Entrance, EntranceKind, Functions, Reason, Reference, Role, early};
 use crate::Target;
 use crate::arch::{Architecture, Field, LabelTable, Use};
@@ -17,7 +17,7 @@ use crate::image::{Image, SectionId};
 struct Sorter<'a> {
     image: &'a Image<'a>,
     architecture: &'a dyn Architecture,
-    outgoing: Vec<Vec<&'a Reference>>,
+    outgoing: &'a BySection<'a>,
     incoming: Vec<Vec<&'a Reference>>,
     functions: &'a mut Functions,
     /// The sections of data that are rewritten.
@@ -29,12 +29,13 @@ pub fn sort_out(
     image: &Image,
     architecture: &dyn Architecture,
     references: &[Reference],
+    outgoing: &BySection,
     functions: &mut Functions,
 ) -> HashSet<SectionId> {
     let mut sorter = Sorter {
         image,
         architecture,
-        outgoing: group_by(image, references, |reference| Some(reference.from)),
+        outgoing,
         incoming: group_by(image, references, |reference| reference.to),
         functions,
         jump_tables: HashSet::new(),
@@ -167,7 +168,7 @@ impl Sorter<'_> {
         if self.jump_tables.contains(&holder) {
             return;
         }
-        for reference in self.outgoing[holder].clone() {
+        for reference in &self.outgoing[holder] {
             let takes_address = matches!(reference.usage, Use::Field(_) | Use::Indirect);
             if let Some(id) = reference.to.filter(|id| takes_address && self.functions.contains_key(id)) {
                 self.keep_address(id, reference);
@@ -282,9 +283,8 @@ impl Sorter<'_> {
 
     /// The globals that a function names, directly or in its entries of the global offset table.
     fn data_used_by(&self, id: SectionId) -> BTreeSet<SectionId> {
-        let used = self.outgoing[id]
-            .iter()
-            .filter_map(|reference| reference.through_got(self.image, &self.outgoing));
+        let used =
+            self.outgoing[id].iter().filter_map(|reference| reference.through_got(self.image, self.outgoing));
         used.filter(|&used| Role::of(&self.image.sections[used]) == Role::Global).collect()
     }
 

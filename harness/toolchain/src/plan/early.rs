@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use object::elf;
 
 use super::Reference;
-use super::references::group_by;
+use super::references::BySection;
 use crate::arch;
 use crate::image::{Image, SectionId, Symbol};
 
@@ -32,8 +32,7 @@ pub fn resolvers(image: &Image) -> impl Iterator<Item = u64> {
 }
 
 /// Every section that such code can reach, by any chain of references.
-pub fn reachable(image: &Image, references: &[Reference]) -> HashSet<SectionId> {
-    let outgoing = group_by(image, references, |reference| Some(reference.from));
+pub fn reachable(image: &Image, outgoing: &BySection) -> HashSet<SectionId> {
     let resolvers = resolvers(image).filter_map(|address| image.section_at(address));
     let mut pending: Vec<SectionId> =
         allocator(image).filter_map(|symbol| symbol.section).chain(resolvers).collect();
@@ -46,7 +45,7 @@ pub fn reachable(image: &Image, references: &[Reference]) -> HashSet<SectionId> 
         let to_main =
             |reference: &Reference| reference.symbol.is_some_and(|id| image.symbols[id].name == "main");
         for reference in outgoing[id].iter().filter(|reference| !to_main(reference)) {
-            pending.extend(reference.through_got(image, &outgoing));
+            pending.extend(reference.through_got(image, outgoing));
         }
     }
     reached

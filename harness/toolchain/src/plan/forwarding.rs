@@ -3,10 +3,10 @@
 //! An original that can still run calls other originals, which then need jumps too. One that has no room for
 //! a jump is pinned, and so can run. The two rules are applied until nothing changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::references::group_by;
-use super::{Entrance, EntranceKind, Function, Functions, Reason, Reference};
+use super::references::BySection;
+use super::{Entrance, EntranceKind, Function, Functions, Reason};
 use crate::arch::{Architecture, Use};
 use crate::image::{Image, Section};
 
@@ -14,22 +14,21 @@ use crate::image::{Image, Section};
 pub fn place_jumps(
     image: &Image,
     architecture: &dyn Architecture,
-    references: &[Reference],
+    outgoing: &BySection,
     functions: &mut Functions,
 ) {
     let jump_size = architecture.facts().jump_size;
-    let mut branches =
-        group_by(image, references, |reference| (reference.usage == Use::Branch).then_some(reference.from));
+    let mut followed = HashSet::new();
     let mut pending: BTreeSet<_> = functions.keys().copied().collect();
     while let Some(id) = pending.pop_first() {
         let Some(function) = functions.get_mut(&id) else { continue };
         if choose_jumps(image, &image.sections[id], function, jump_size).is_none() {
             function.pin(Reason::NoRoomForJump);
         }
-        if !function.original_can_run() {
+        if !function.original_can_run() || !followed.insert(id) {
             continue;
         }
-        for branch in std::mem::take(&mut branches[id]) {
+        for branch in outgoing[id].iter().filter(|reference| reference.usage == Use::Branch) {
             let callee = branch.to.and_then(|callee| functions.get_mut(&callee));
             if callee.is_some_and(|callee| callee.entries.insert(branch.target)) {
                 pending.extend(branch.to);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Globals, Reason, Reference, Role, early};
+use super::{Globals, Reason, Reference, Role};
 use crate::arch::Use;
 use crate::image::{Image, SectionId};
 
@@ -10,7 +10,12 @@ use crate::image::{Image, SectionId};
 const DATA_BOUNDS: [&str; 7] =
     ["__data_start", "data_start", "_edata", "edata", "__bss_start", "_end", "end"];
 
-pub fn decide(image: &Image, references: &[Reference], jump_tables: &HashSet<SectionId>) -> Globals {
+pub fn decide(
+    image: &Image,
+    references: &[Reference],
+    jump_tables: &HashSet<SectionId>,
+    used_early: &HashSet<SectionId>,
+) -> Globals {
     let scanned = sign_of_scanning(image, references).map(|sign| Reason::DataIsScanned(sign.to_owned()));
     let scanned = image.is_stabilized_library().then_some(Reason::InLibrary).or(scanned);
     let ids = (0..image.sections.len()).filter(|&id| Role::of(&image.sections[id]) == Role::Global);
@@ -44,7 +49,7 @@ pub fn decide(image: &Image, references: &[Reference], jump_tables: &HashSet<Sec
             Use::Field(_) => {}
         }
     }
-    early::reachable(image, references).into_iter().for_each(|id| pin(Some(id), Reason::UsedEarly));
+    used_early.iter().for_each(|&id| pin(Some(id), Reason::UsedEarly));
     globals
 }
 

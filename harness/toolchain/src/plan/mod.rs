@@ -63,9 +63,10 @@ impl Plan {
         let architecture = arch::of(image.target);
         let mut functions = function::scan_all(image, architecture);
         let references = references::collect(image, architecture, &functions);
-        let jump_tables = addresses::sort_out(image, architecture, &references, &mut functions);
-        forwarding::place_jumps(image, architecture, &references, &mut functions);
-        let globals = globals::decide(image, &references, &jump_tables);
+        let outgoing = references::group_by(image, &references, |reference| Some(reference.from));
+        let jump_tables = addresses::sort_out(image, architecture, &references, &outgoing, &mut functions);
+        forwarding::place_jumps(image, architecture, &outgoing, &mut functions);
+        let globals = globals::decide(image, &references, &jump_tables, &early::reachable(image, &outgoing));
         Self { references, functions, globals, own_allocator: early::allocator(image).next().is_some() }
     }
 

@@ -58,6 +58,9 @@ pub fn collect(image: &Image, architecture: &dyn Architecture, functions: &Funct
 }
 
 /// The references from or to each section.
+pub type BySection<'a> = [Vec<&'a Reference>];
+
+/// Groups references by the section that `section_of` gives for each.
 pub fn group_by<'a>(
     image: &Image,
     references: &'a [Reference],
@@ -75,7 +78,7 @@ pub fn group_by<'a>(
 impl Reference {
     /// The section that the reference leads to. One to an entry of the global offset table, which unrelated
     /// functions share, leads where that entry does.
-    pub fn through_got(&self, image: &Image, outgoing: &[Vec<&Self>]) -> Option<SectionId> {
+    pub fn through_got(&self, image: &Image, outgoing: &BySection) -> Option<SectionId> {
         let Some(got) = image.got.filter(|&got| self.to == Some(got)) else { return self.to };
         let entries = &outgoing[got];
         entries[entries.binary_search_by_key(&self.target, |entry| entry.site).ok()?].to
