@@ -3,6 +3,7 @@
 //! Root may be reading a file that someone else made, so no number in it is taken on trust.
 
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment};
@@ -42,6 +43,8 @@ pub struct Module {
     pub path: PathBuf,
     /// The first step of the path that someone other than root could change before the file was read.
     pub weak_step: Option<PathBuf>,
+    /// Whether everyone may read the file.
+    pub is_public: bool,
     pub architecture: Architecture,
     pub order: Endianness,
     pub identity: u64,
@@ -105,14 +108,15 @@ fn find_in_file(elf: &object::File, addresses: Range<u32>) -> Option<Range<usize
 impl Module {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let weak_step = weak_step(path, ROOT, None).map_err(Error::file(path))?;
-        let (file, _) = read_regular(path).map_err(Error::file(path))?;
+        let (file, facts) = read_regular(path).map_err(Error::file(path))?;
         let module = Self::parse(file).ok_or_else(|| {
             Error::Refused(format!(
                 "{} is not a program or a library that `gimbal cc` linked",
                 path.display()
             ))
         })?;
-        Ok(Self { path: path::absolute(path).map_err(Error::file(path))?, weak_step, ..module })
+        let is_public = facts.mode() & libc::S_IROTH != 0;
+        Ok(Self { path: path::absolute(path).map_err(Error::file(path))?, weak_step, is_public, ..module })
     }
 
     pub fn parse(file: Vec<u8>) -> Option<Self> {
@@ -133,6 +137,7 @@ impl Module {
         Some(Self {
             path: PathBuf::new(),
             weak_step: None,
+            is_public: false,
             architecture: elf.architecture(),
             order,
             identity,

@@ -47,6 +47,14 @@ impl Publisher {
             entry.fail((State::Untrusted, problem));
             return Ok(entry);
         }
+        if !module.is_public {
+            let problem = format!(
+                "not everyone may read {}, and the file would give its code away; make it readable first",
+                module.path.display()
+            );
+            entry.fail((State::Untrusted, problem));
+            return Ok(entry);
+        }
         if bytes.len() as u64 > self.limit.bytes {
             return Err(Error::Refused(format!(
                 "{} exceeds GIMBAL_CODE_CACHE_MB; raise it",

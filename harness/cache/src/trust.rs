@@ -2,9 +2,9 @@
 //!
 //! A path is checked from the root down. Nobody else can change a step that has passed, so there is no race.
 
-use std::fs::{self, DirBuilder, Metadata};
+use std::fs::{self, DirBuilder, Metadata, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 
 pub const ROOT: u32 = 0;
@@ -36,7 +36,9 @@ impl Walk {
     fn look_at(&self, step: &Path) -> io::Result<Metadata> {
         match (fs::symlink_metadata(step), self.create) {
             (Err(error), Some(mode)) if error.kind() == ErrorKind::NotFound => {
+                // The umask must not keep from others a folder that is made for them.
                 let created = DirBuilder::new().mode(mode).create(step);
+                let created = created.and_then(|()| fs::set_permissions(step, Permissions::from_mode(mode)));
                 fs::symlink_metadata(step).map_err(|error| created.err().unwrap_or(error))
             }
             (found, _) => found,

@@ -129,6 +129,20 @@ fn root_publishes_a_users_file_without_running_anything() {
 }
 
 #[test]
+fn what_is_published_is_readable_by_all_and_so_must_its_module_be() {
+    let cached = Cached::native();
+    let ended = cached.as_root(
+        "./program >&2; chmod 711 program; gimbal cache publish || echo status $?; ls system | wc -l
+         chmod 755 program; rmdir system; (umask 077; gimbal cache publish >&2); stat -c %a system system/*",
+    );
+    assert!(
+        ended.says("not everyone may read").stdout.ends_with("status 1\n0\n755\n644\n"),
+        "{}",
+        ended.stdout
+    );
+}
+
+#[test]
 fn a_file_with_right_checksums_and_other_code_is_not_published() {
     let cached = Cached::native();
     let runtime = concat!(env!("CARGO_MANIFEST_DIR"), "/../../runtime");
