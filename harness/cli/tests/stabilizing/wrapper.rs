@@ -119,6 +119,7 @@ fn what_cannot_be_stabilized_is_refused_by_name_and_can_be_linked_plain() {
         ("-fuse-ld=gold", "-fuse-ld=gold"),
         ("-static", "-static"),
         ("-pg", "-pg"),
+        ("-mspeculative-load-hardening", "-mspeculative-load-hardening"),
         ("-m32", "-m32"),
         ("-nostartfiles", "-nostartfiles"),
         ("-Wl,-T,script.ld", "-T"),

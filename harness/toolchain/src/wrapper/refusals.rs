@@ -70,6 +70,11 @@ pub fn check(line: &CommandLine, target: Target) -> Result<(), Error> {
             "its code depends on return addresses, which the runtime rewrites",
             drop_it,
         ),
+        (
+            any(&["-mspeculative-load-hardening"]),
+            "its code checks each jump against the original addresses",
+            drop_it,
+        ),
         (other_machine(line, target), "Gimbal builds for x86_64, ppc64le and ppc only", drop_it),
         (linker_script(line), "a linker script decides the layout itself", "Drop the script"),
     ];
