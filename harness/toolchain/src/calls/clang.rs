@@ -3,12 +3,13 @@
 //! The driver says with `-###` what it would run. Those jobs are run here, and each that makes code is split in
 //! three: optimized IR, which has the prototypes; assembly, which is rewritten; and the object.
 
+mod archives;
+mod link;
+
 use std::env;
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::Read;
+use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Output, Stdio};
 
 use super::{Dialect, Job, Modes, prototypes, read_text};
@@ -39,13 +40,6 @@ fn makes_code(words: &[OsString]) -> bool {
 
 fn optimizes_at_link(words: &[OsString]) -> bool {
     value_of(words, "-plugin").is_some_and(|plugin| plugin.as_bytes().ends_with(b"LLVMgold.so"))
-}
-
-fn starts_with(path: &OsStr, magic: &[u8]) -> bool {
-    let mut start = vec![0; magic.len()];
-    Path::new(path).is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == magic
 }
 
 /// `words` with another output file.
@@ -171,55 +165,5 @@ impl<'a> Pipeline<'a> {
         }
         self.job.rewrite(&signatures, &assembly, &assembly)?;
         self.execute(&assembling(words, &assembly))
-    }
-
-    /// The linker's plugin has no assembly stage. So a first link only yields the optimized module, and a second
-    /// has that module's object in place of the bitcode. It comes before the archives, and defines all that
-    /// their bitcode was needed for.
-    fn link(&mut self, words: &[OsString]) -> Result<ExitStatus, Error> {
-        let [trial, module, object] =
-            ["trial", "trial.0.5.precodegen.bc", "optimized.o"].map(|name| self.scratch.path().join(name));
-        let said_before = self.errors.len();
-        let status =
-            self.execute(&[writing(words, &trial), vec!["-plugin-opt=save-temps".into()]].concat())?;
-        if !status.success() {
-            return Ok(status);
-        }
-        self.errors.truncate(said_before);
-        if fs::metadata(&module).is_err() {
-            return self.execute(words);
-        }
-        let jobs = self.ask_for_jobs(self.generating_code(words, module, &object))?;
-        let status = self.run_jobs(&jobs)?;
-        if !status.success() {
-            return Ok(status);
-        }
-        let is_input =
-            |index: usize, magic: &[u8]| words[index - 1] != "-o" && starts_with(&words[index], magic);
-        let may_hold_bitcode = |&index: &usize| {
-            is_input(index, b"BC\xc0\xde")
-                || is_input(index, b"!<")
-                || words[index].as_bytes().starts_with(b"-l")
-        };
-        let first = (1..words.len()).find(may_hold_bitcode).unwrap_or(words.len());
-        let mut second = words[..first].to_vec();
-        second.push(object.into());
-        second.extend(
-            (first..words.len())
-                .filter(|&index| !is_input(index, b"BC\xc0\xde"))
-                .map(|index| words[index].clone()),
-        );
-        self.execute(&second)
-    }
-
-    /// The command that compiles `module` as the link `words` would have.
-    fn generating_code(&self, words: &[OsString], module: PathBuf, object: &Path) -> Command {
-        let level = words.iter().rev().find_map(|word| word.to_str()?.strip_prefix("-plugin-opt=O"));
-        let mut command = (self.driver)();
-        command.args(["-c", "-Xclang", "-disable-llvm-passes", "-ffunction-sections", "-fdata-sections"]);
-        command.arg(format!("-O{}", level.unwrap_or("2")));
-        command.arg(if has(words, "-pie") || has(words, "-r") { "-fPIE" } else { "-fno-pie" });
-        command.arg(module).arg("-o").arg(object);
-        command
     }
 }
