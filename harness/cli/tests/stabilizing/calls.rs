@@ -171,6 +171,13 @@ fn what_cannot_work_is_refused_and_a_flag_without_effect_is_reported() {
     toolbox
         .exits(2, &format!("gimbal cc {FRAMES} -fPIC -c main.c; gimbal cc -shared main.o"))
         .says("shared library");
+    for flag in [FRAMES, "--gimbal-returns=xor-global"] {
+        let archive = format!("gimbal cc {flag} -fPIC -c main.c; ar rc libmain.a main.o");
+        toolbox
+            .exits(2, &format!("{archive}; gimbal cc -shared -u below -L. -lmain -o main.so"))
+            .says("shared library");
+        assert!(!toolbox.path("main.so").exists());
+    }
     toolbox.run(&format!("gimbal cc -c main.c; gimbal cc {FRAMES} main.o")).says("had no effect");
     toolbox.run(&format!("gimbal cc --gimbal-plain {FRAMES} main.c"));
     for toolbox in Toolbox::both_compilers() {
@@ -212,4 +219,124 @@ fn verify_sees_frames_move_and_fails_when_they_do_not() {
             assert_eq!(test(&off, "frames padded"), Some(false));
         }
     }
+}
+
+/// Holds fourteen values in registers across a call, and ends with 0 if they are all intact.
+const REGISTERS_C: &str = r#"
+volatile long v[15] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};
+#define EACH(do) do(0) do(1) do(2) do(3) do(4) do(5) do(6) do(7) do(8) do(9) do(10) do(11) do(12) do(13)
+#define LOAD(i) long r##i = v[i];
+#define STORE(i) v[i] = r##i;
+__attribute__((noinline, CALLEE)) void leaf(void) { v[14]++; }
+__attribute__((noinline, CALLER)) void hold(void) { EACH(LOAD) leaf(); EACH(STORE) }
+int main(void) { hold(); for (int i = 0; i < 14; i++) if (v[i] != i + 1) return 1; return 0; }
+"#;
+
+#[test]
+fn a_caller_keeps_the_registers_that_its_callee_promises_to_leave_alone() {
+    let keeps_all = "-DCALLEE=no_caller_saved_registers -DCALLER= -mgeneral-regs-only";
+    let tells_callers = "-DCALLEE=CALLER '-DCALLER=optimize(\"ipa-ra\")'";
+    for (family, flags) in [(Family::Clang, keeps_all), (Family::Gcc, tells_callers)] {
+        let toolbox = Toolbox::new(Target::X86_64, family);
+        toolbox.write("main.c", REGISTERS_C);
+        let build = format!("gimbal cc -O2 --gimbal-returns=xor-process {flags} main.c");
+        toolbox.run(&format!("{build}; $RUN ./a.out"));
+        toolbox.exits(2, &format!("{build} -mllvm -enable-ipra")).says("-enable-ipra");
+    }
+}
+
+#[test]
+fn every_way_out_of_a_function_decodes_its_return_address() {
+    for (target, family, flags) in
+        [(Target::X86_64, Family::Clang, "-mlvi-cfi"), (Target::Ppc, Family::Gcc, "")]
+    {
+        let toolbox = Toolbox::new(target, family);
+        toolbox.write(
+            "main.c",
+            "volatile int v; __attribute__((noinline)) int אב(void) { return v + 20; }
+             __attribute__((noinline)) int either(void) { return אב() == 20 ? אב() : v; }
+             int main(void) { int first = either(); v = 22; return first + either(); }",
+        );
+        toolbox.exits(42, &format!("gimbal cc -O2 --gimbal-returns=xor-global {flags} main.c; $RUN ./a.out"));
+    }
+}
+
+#[test]
+fn a_computed_goto_to_a_functions_first_instruction_does_not_enter_it_again() {
+    for family in [Family::Gcc, Family::Clang] {
+        let toolbox = Toolbox::new(Target::X86_64, family);
+        toolbox.write(
+            "main.c",
+            "volatile int v; __attribute__((noinline)) static void run(void) {
+               static void *const volatile to[] = {&&again, &&end};
+               again: v++; goto *to[v > 41]; end:;
+             }
+             int main(void) { run(); return v; }",
+        );
+        toolbox.exits(42, "gimbal cc -O2 -fcf-protection --gimbal-returns=xor-global main.c; $RUN ./a.out");
+    }
+}
+
+#[test]
+fn an_unused_struct_on_the_stack_still_lends_its_alignment_whatever_is_dumped() {
+    let toolbox = Toolbox::new(Target::X86_64, Family::Gcc);
+    toolbox.write(
+        "main.c",
+        "#define APART __attribute__((noipa))
+         struct wide { _Alignas(64) int a; }; struct small { int a, b, c; };
+         APART int offset(void *pointer) { return (long)pointer % 64; }
+         APART int lent(void (*f)(int, int), struct wide unused) { _Alignas(64) char own[64]; return offset(own); }
+         APART int in_registers(struct small unused, int x) { char own[64]; return offset(own); }
+         APART int seventh(int a, int b, int c, int d, int e, int f, int g) { return offset(0) + g; }
+         int main(void) { return lent(0, (struct wide){1}) || seventh(0, 0, 0, 0, 0, 0, 7) != 7; }",
+    );
+    let runs = "for seed in 1 2 3 4 5 6; do GIMBAL_SEED=$seed $RUN ./a.out; done";
+    for flags in ["", "-fdump-rtl-expand-slim"] {
+        let ended = toolbox
+            .run(&format!("gimbal cc -O2 {FRAMES} {flags} main.c; {runs}; gimbal inspect a.out --json -"));
+        assert_eq!(function(&ended.json()["frames"], "in_registers")["mode"], "frames");
+    }
+}
+
+#[test]
+fn clangs_lto_runs_each_constructor_once_or_refuses_the_link() {
+    let toolbox = Toolbox::new(host(), Family::Clang);
+    toolbox.write(
+        "part.c",
+        "int puts(const char *); int NAME(void) { return 0; }
+         __attribute__((constructor)) static void start(void) { puts(TEXT); }",
+    );
+    toolbox.write(
+        "main.c",
+        "int member(void), archived(void); int unused(void) { return member(); } int main(void) { return archived(); }",
+    );
+    let ended = toolbox.run(&format!(
+        r#"part() {{ name=$1; shift; $GIMBAL_CC -O2 -c part.c -DNAME=$name -DTEXT="\"$name\"" -o $name.o "$@"; }}
+           archive() {{ ar --plugin "$($GIMBAL_CC -print-file-name=LLVMgold.so)" "$@"; }}
+           part member; part needless; part archived -flto; part whole -flto; part thin -flto=thin; part fat -flto -ffat-lto-objects
+           archive rc libmixed.a archived.o needless.o member.o; archive rcT whole.a whole.o
+           gimbal cc -O2 -flto {FRAMES} main.c thin.o fat.o -L. -lmixed -Wl,--whole-archive whole.a -Wl,--no-whole-archive
+           ./a.out > printed; sort printed; find . -name '*.bc'"#
+    ));
+    assert_eq!(ended.stdout, "archived\nfat\nmember\nthin\nwhole\n");
+    let hidden =
+        format!("echo whole.o > list; gimbal cc -O2 -flto {FRAMES} main.c member.o archived.o -Wl,@list");
+    toolbox.exits(2, &hidden).says("linked twice");
+    assert!(!toolbox.path("a.out").exists());
+}
+
+/// Where the unwinding tables end, as at QEMU's signal frames, libgcc goes on along the back chain.
+#[test]
+fn a_backtrace_along_the_back_chain_has_one_frame_for_each_call() {
+    let toolbox = Toolbox::new(Target::Ppc64le, Family::Gcc);
+    toolbox.write("bare.c", "int call(int (*function)(void)) { return function(); }");
+    toolbox.write(
+        "main.c",
+        "int backtrace(void **, int), call(int (*)(void));
+         int count(void) { void *frames[99]; return backtrace(frames, 99); }
+         int deep(int depth) { return depth ? deep(depth - 1) : call(count); }
+         int main(void) { return deep(7) - deep(0); }",
+    );
+    let bare = "$GIMBAL_CC -fno-asynchronous-unwind-tables -c bare.c";
+    toolbox.exits(7, &format!("{bare}; gimbal cc {FRAMES} main.c bare.o; $RUN ./a.out"));
 }

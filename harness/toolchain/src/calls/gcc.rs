@@ -4,18 +4,18 @@
 //! its own, at link time too. Each comes back to Gimbal as a *stage*: the real program runs with two of its
 //! dumps switched on, and its assembly is rewritten.
 
+mod dumps;
+
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::{env, io};
+use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
-use super::{Dialect, Job, Modes, Signature, Signatures, decode};
+use super::{Dialect, Job, Modes};
 use crate::{Error, Target, cache_dir};
 
 /// The programs that make code.
@@ -76,6 +76,8 @@ fn compile(job: Job, program: &OsStr, arguments: &[OsString]) -> Result<ExitStat
     let [assembly, rtl, gimple] = ["code.s", "rtl", "gimple"].map(|name| scratch.path().join(name));
     let mut changed = arguments.to_vec();
     let destination = std::mem::replace(&mut changed[option + 1], assembly.clone().into());
+    // An option such as `-fdump-rtl-all-slim` would change the form of the two dumps.
+    changed.retain(|word| !dumps::is_reformatting(&word.to_string_lossy()));
     let joined = |option: &str, path: &Path| [option.as_ref(), path.as_os_str()].join(OsStr::new("="));
     changed.extend([joined("-fdump-rtl-expand", &rtl), joined("-fdump-tree-optimized", &gimple)]);
     changed.extend(["-dp", "-fdwarf2-cfi-asm"].map(OsString::from));
@@ -86,46 +88,7 @@ fn compile(job: Job, program: &OsStr, arguments: &[OsString]) -> Result<ExitStat
     }
     let status = run(&changed)?;
     if status.success() {
-        let mut signatures = Signatures::new();
-        read_dump(&rtl, &mut signatures, note_rtl)?;
-        read_dump(&gimple, &mut signatures, note_gimple)?;
-        job.rewrite(&signatures, &assembly, destination.as_ref())?;
+        job.rewrite(&dumps::read(&gimple, &rtl)?, &assembly, destination.as_ref())?;
     }
     Ok(status)
-}
-
-/// When code is first expanded, all that lies in the caller's frame is addressed from this one register.
-fn note_rtl(line: &str, signature: &mut Signature) {
-    signature.uses_callers_frame |= line.contains("virtual-incoming-args");
-}
-
-fn note_gimple(line: &str, signature: &mut Signature) {
-    signature.reads_return_address |= line.contains("__builtin_return_address");
-    signature.is_unusual |= line.contains("__builtin_eh_return")
-        || (line.starts_with("__attribute__")
-            && ["naked", "ms_abi", "no_caller_saved_registers"].iter().any(|name| line.contains(name)));
-}
-
-/// The assembler's name in `;; Function source-name (name, funcdef_no=0, …)`.
-fn function_named(line: &[u8]) -> Option<String> {
-    let line = decode(line.strip_prefix(b";; Function ")?);
-    Some(line.rsplit_once(", funcdef_no=")?.0.rsplit_once(" (")?.1.trim_start_matches('*').to_owned())
-}
-
-/// There is no dump if the file has no function.
-fn read_dump(path: &Path, signatures: &mut Signatures, note: fn(&str, &mut Signature)) -> Result<(), Error> {
-    let file = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        other => other.map_err(Error::file(path))?,
-    };
-    let mut current = None;
-    for line in BufReader::new(file).split(b'\n') {
-        let line = line.map_err(Error::file(path))?;
-        if let Some(name) = function_named(&line) {
-            current = Some(signatures.entry(name).or_default());
-        } else if let Some(signature) = &mut current {
-            note(&String::from_utf8_lossy(&line), signature);
-        }
-    }
-    Ok(())
 }

@@ -55,6 +55,12 @@ impl<'a> Line<'a> {
             .any(|word| words.contains(&word))
     }
 
+    /// Whether it is a label that jumps may lead to: `.L7` from GCC, or `.LBB0_7` from Clang.
+    fn starts_block(&self) -> bool {
+        let name = self.label.and_then(|label| label.strip_prefix(".L")).unwrap_or_default();
+        name.trim_start_matches("BB").starts_with(|first: char| first.is_ascii_digit())
+    }
+
     fn is(&self, directive: &str) -> bool {
         !self.is_inline && self.mnemonic == directive
     }
@@ -256,8 +262,9 @@ impl<'a> Function<'a> {
     /// ppc64le a direct one skips to the local entry.
     fn entry(&self) -> Option<usize> {
         let start = self.lines.iter().position(|line| line.is(".cfi_startproc"))?;
-        let first =
-            self.lines.iter().position(Line::is_instruction).filter(|&first| self.lines[first].is("endbr64"));
+        // After a block's label, an `endbr64` is for a computed `goto`, which may come to it many times.
+        let first = self.lines.iter().position(|line| line.is_instruction() || line.starts_block());
+        let first = first.filter(|&first| self.lines[first].is("endbr64"));
         Some(self.lines.iter().position(|line| line.is(".localentry")).or(first).unwrap_or(start))
     }
 

@@ -175,7 +175,7 @@ impl Instructions for PowerPc {
             };
             // GCC can jump through the link register within a function, too.
             let returns = branch_like(line.mnemonic).is_some() && (is_marked || dialect == Dialect::Clang);
-            let jumps_out = line.mnemonic == "b" && line.names_other_function();
+            let jumps_out = line.mnemonic == "b" && (is_marked || line.names_other_function());
             let is_known = !pattern.contains("restore") || self.restore_inline(line.operands).is_some();
             if returns || (is_marked && (line.mnemonic == "bctr" || (jumps_out && is_known))) {
                 exits.push(index);
@@ -200,8 +200,9 @@ impl Instructions for PowerPc {
         lines.iter().any(|line| line.mnemonic == "mflr")
     }
 
-    /// The pad is a frame of its own, with a back chain. `ori` in place of `mr` marks it, so that `backtrace`
-    /// can leave it out.
+    /// The pad is a frame of its own. Its back chain leads straight to the caller's frame, since whoever follows
+    /// the chain expects a return address at each link. `ori` in place of `mr` marks the pad, so that
+    /// `backtrace` can leave it out.
     fn padding(&self, _: &[Line], Hooks { labels, returns }: Hooks) -> Padding {
         let Abi { word, size, load, thread_register, link_slot, smallest_frame, padding_frame } = self.abi();
         let [body, pad, padded, opening, intact] =
@@ -239,8 +240,9 @@ impl Instructions for PowerPc {
             lis 12,{pad}@ha
             {load} 12,{pad}@l(12)
             subfic 12,12,-{smallest_frame}
+            addi 0,31,{padding_frame}
             {opening}:
-            st{size}ux 31,1,12
+            st{size}ux 0,1,12
             bl {body}
             ori 1,31,0
             .cfi_def_cfa_register 1

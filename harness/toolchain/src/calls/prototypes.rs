@@ -3,6 +3,8 @@
 //! By then Clang has lowered each parameter to what the ABI passes, so a function that is short of registers
 //! shows it in its prototype. Whatever is not plainly in registers counts as being on the stack.
 
+use std::collections::HashSet;
+
 use super::{Signature, Signatures};
 use crate::Target;
 
@@ -15,7 +17,7 @@ struct Need {
 
 pub(super) fn read(module: &str, target: Target) -> Signatures {
     let soft_float = module.contains("\"use-soft-float\"=\"true\"") || module.contains("+spe");
-    let mut signatures = Signatures::new();
+    let (unusual_groups, mut signatures) = (unusual_groups(module), Signatures::new());
     for definition in module.split("\ndefine ").skip(1) {
         let (head, rest) = definition.split_once('\n').unwrap_or((definition, ""));
         let body = rest.split_once("\n}").map_or(rest, |(body, _)| body);
@@ -27,11 +29,20 @@ pub(super) fn read(module: &str, target: Target) -> Signatures {
                 || body.contains("@llvm.addressofreturnaddress"),
             is_unusual: result.split(' ').any(|word| is_convention(word) && word != "fastcc")
                 || body.contains("@llvm.eh.return")
-                || head.contains(" prologue "),
+                || head.split(' ').any(|word| word == "prologue" || unusual_groups.contains(word)),
         };
         signatures.insert(name, signature);
     }
     signatures
+}
+
+/// The names, such as `#0`, of the groups of attributes with which a function keeps every register, or may
+/// return by a jump that nothing marks.
+fn unusual_groups(module: &str) -> HashSet<&str> {
+    const UNUSUAL: [&str; 2] = ["\"no_caller_saved_registers\"", "+lvi-cfi"];
+    let groups = module.lines().filter_map(|line| line.strip_prefix("attributes ")?.split_once(" = "));
+    let unusual = groups.filter(|(_, attributes)| UNUSUAL.iter().any(|name| attributes.contains(name)));
+    unusual.map(|(name, _)| name).collect()
 }
 
 /// What stands before the name, the name, and the parameters.

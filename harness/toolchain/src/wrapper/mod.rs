@@ -55,7 +55,7 @@ impl Compiler {
                 let apart = apart.into_iter().filter(|_| understood);
                 compile_flags(&line, self.target(&line).ok()).into_iter().chain(apart).collect()
             }
-            Step::LinkLibrary => return link::library(self, &line),
+            Step::LinkLibrary => return treating::check_library(link::library(self, &line)?, &line),
             Step::LinkExecutable => return treating::finish_link(link::executable(self, &line)?, &line),
         };
         let arguments = line.passed_on().chain(added.into_iter().map(OsString::from));

@@ -7,7 +7,7 @@ use std::process::Output;
 use super::command_line::{CommandLine, Step};
 use super::{Compiler, Finished};
 use crate::Error;
-use crate::calls::{Modes, Treatment, clang, gcc, label, record};
+use crate::calls::{Modes, Treated, Treatment, clang, gcc, label, record};
 
 /// How a command that makes treated code is run.
 pub enum Route {
@@ -30,6 +30,13 @@ fn refusal(modes: Modes, cause: &str, why: &str) -> Error {
     ))
 }
 
+fn library_refusal(flags: &str) -> Error {
+    Error::Refused(format!(
+        "cannot link a shared library with {flags}, or from objects that were compiled with it: the pads and cookies \
+         belong to an executable. Build the library without it, or link its objects into the program."
+    ))
+}
+
 /// Takes up what a link's objects were compiled for, and refuses what the hooks would break.
 pub fn prepare(line: &mut CommandLine) -> Result<(), Error> {
     if matches!(line.step(), Step::LinkObject | Step::LinkLibrary | Step::LinkExecutable) && !line.is_plain()
@@ -43,11 +50,7 @@ pub fn prepare(line: &mut CommandLine) -> Result<(), Error> {
         return Ok(());
     }
     if line.step() == Step::LinkLibrary {
-        return Err(Error::Refused(format!(
-            "cannot link a shared library with {}, or from objects that were compiled with it: the pads and cookies \
-             belong to an executable. Build the library without it, or link its objects into the program.",
-            modes.flags().join(" ")
-        )));
+        return Err(library_refusal(&modes.flags().join(" ")));
     }
     let aligns_further = |option: &&str| {
         let above = |name: &str, most: u32| {
@@ -65,7 +68,9 @@ pub fn prepare(line: &mut CommandLine) -> Result<(), Error> {
             .iter()
             .any(|name| option.starts_with(name))
     };
-    match line.options().find(takes_registers) {
+    let llvm_options = line.arguments.iter().filter_map(|argument| argument.value_of("-mllvm")?.to_str());
+    let mut shares_registers = llvm_options.filter(|option| option.ends_with("-enable-ipra"));
+    match line.options().find(takes_registers).or(shares_registers.next()) {
         Some(option) => Err(refusal(modes, option, "the hooks need the standard calling convention")),
         None => Ok(()),
     }
@@ -104,6 +109,19 @@ pub fn route(compiler: &Compiler, arguments: &[OsString], line: &CommandLine) ->
     let (command, _file) = compiler.prepare(&arguments, line)?;
     let output = clang::Pipeline::new(line.modes, target, &driver)?.run(command)?;
     Ok(output.map_or(Route::Compiler(arguments), Route::Done))
+}
+
+/// Refuses a library whose link has found treated objects that its command line does not name, as through `-l`.
+pub fn check_library(finished: Finished, line: &CommandLine) -> Result<Finished, Error> {
+    const HOOKS_NEED: [&str; 3] = ["gimbal_padded_range", "gimbal_return_", "gimbal_shadow"];
+    let (path, said) = (line.output(), String::from_utf8_lossy(&finished.diagnostics));
+    let was_written = finished.status.success() && path.is_file();
+    if was_written && Treated::read(&path).is_ok_and(|records| !records.is_empty()) {
+        fs::remove_file(&path).map_err(Error::file(&path))?;
+    } else if finished.status.success() || !HOOKS_NEED.iter().any(|name| said.contains(name)) {
+        return Ok(finished);
+    }
+    Err(library_refusal("--gimbal-stack=frames or --gimbal-returns"))
 }
 
 /// Completes a linked executable. Its objects may be treated though the link has no flag.
