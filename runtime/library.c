@@ -4,6 +4,7 @@
 // from memory as an object of its own. That stays for good. So any library can be unloaded at any time,
 // without taking away a signal handler or a thread's start routine that is in use.
 #include <dlfcn.h>
+#include <sys/resource.h>
 
 #include "attach.h"
 #include "base/text.h"
@@ -71,9 +72,16 @@ static void *load_from_temporary_file(void) {
   return resident;
 }
 
+// The kernel would kill the program for writing past this limit, even to a file in memory.
+static bool fits_in_a_file(void) {
+  uint64_t soft_and_hard[2] = {UINT64_MAX, UINT64_MAX};
+  SYSTEM_CALL(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, soft_and_hard);
+  return soft_and_hard[0] >= (uint64_t)(gimbal_resident_end - gimbal_resident);
+}
+
 static attach_function find_runtime(void) {
   void *attach = dlsym(RTLD_DEFAULT, ATTACH_NAME);
-  if (attach) return (attach_function)attach;
+  if (attach || !fits_in_a_file()) return (attach_function)attach;
   void *resident = load_from_memory();
   if (!resident) resident = load_from_temporary_file();
   return resident ? (attach_function)dlsym(resident, ATTACH_NAME) : NULL;
@@ -88,7 +96,8 @@ static void join_runtime(void) {
     attach(&attachment);
   else
     complain("a stabilized library stays put", ": its runtime could not be loaded, ",
-             "which takes /proc and memfd_create, or a /tmp that allows code");
+             fits_in_a_file() ? "which takes /proc and memfd_create, or a /tmp that allows code"
+                              : "as `ulimit -f` is too low");
   dlerror();
   errno = saved_errno;
 }

@@ -31,6 +31,8 @@ static bool starts_with_table(const ElfW(Phdr) * segment) {
 
 // Two runtimes would take the tick's signal from each other.
 static const char *why_not_in_this_host(void) {
+  // Such a program loads a second C library for its libraries, which lists no objects.
+  if (!host.dlpi_name) return "the program is linked statically";
   if (*host.dlpi_name) return "dlmopen loaded it, apart from the program's own libraries";
   for (int i = 0; i < host.dlpi_phnum; i++)
     if (starts_with_table(&host.dlpi_phdr[i]))

@@ -130,6 +130,12 @@ fn a_library_that_cannot_move_says_so_and_works() {
         .run("gimbal cc -shared -nodefaultlibs -Wl,-z,defs -x c /dev/null -o bare.so")
         .says("needs the C library");
     assert_eq!(toolbox.run("./host ./gold.so").stdout, CHECKSUM);
+    assert_eq!(toolbox.run("ulimit -f 8; ./host ./libwork.so").says("ulimit -f").stdout, CHECKSUM);
+    // glibc gives a static program's libraries no thread-local data, which `work.c` has.
+    toolbox.write("small.c", "unsigned work(unsigned rounds) { return rounds; }");
+    let ended =
+        toolbox.run("gimbal cc -shared small.c -o small.so; $GIMBAL_CC -static host.c; ./a.out ./small.so");
+    assert_eq!(ended.says("the program is linked statically").stdout, format!("{:x}\n", 5000));
     // To a library, this is what a program from before there were stabilized libraries looks like.
     toolbox.write("hide", "{ local: gimbal_attach_1; };");
     let ended = toolbox.run("gimbal cc host.c -Wl,--version-script=hide -o older; ./older ./libwork.so");
