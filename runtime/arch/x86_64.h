@@ -81,7 +81,7 @@ static inline void arch_write_import(const ElfW(Dyn) * dynamic, uintptr_t *slot,
 // `leave`, with a prefix that no compiler gives it.
 static inline int arch_returns_to_padding(const void *address) {
   const unsigned char *bytes = address;
-  return bytes[0] == 0x48 && bytes[1] == 0xc9;
+  return bytes[0] == 0x40 && bytes[1] == 0xc9;
 }
 
 // Instruction fetch is coherent with stores.

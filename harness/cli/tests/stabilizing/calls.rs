@@ -340,3 +340,13 @@ fn a_backtrace_along_the_back_chain_has_one_frame_for_each_call() {
     let bare = "$GIMBAL_CC -fno-asynchronous-unwind-tables -c bare.c";
     toolbox.exits(7, &format!("{bare}; gimbal cc {FRAMES} main.c bare.o; $RUN ./a.out"));
 }
+
+#[test]
+fn a_padded_program_runs_under_valgrind() {
+    let toolbox = Toolbox::native();
+    toolbox.write(
+        "main.c",
+        "int deep(int n) { return n ? deep(n - 1) + 1 : 0; } int main(void) { return deep(42); }",
+    );
+    toolbox.exits(42, &format!("gimbal cc {FRAMES} main.c; valgrind -q --tool=none ./a.out"));
+}

@@ -82,7 +82,8 @@ impl Instructions for X86_64 {
         true
     }
 
-    /// The needless prefix of `leave` marks the frame, so that `backtrace` can leave it out.
+    /// The needless prefix of `leave` marks the frame, so that `backtrace` can leave it out. It sets no
+    /// bit, as Valgrind would not decode that.
     fn padding(&self, lines: &[Line], Hooks { labels, returns }: Hooks) -> Padding {
         let [body, pad, opening] = ["body", "pad", "opening"].map(|what| labels.get(what));
         let landing =
@@ -106,7 +107,7 @@ impl Instructions for X86_64 {
             subq {pad}(%rip),%rsp
             {opening}:
             call {body}
-            .byte 0x48,0xc9
+            .byte 0x40,0xc9
             .cfi_def_cfa 7,8
             .cfi_restore 6
             {release}

@@ -111,7 +111,7 @@ fn note_branch(
     let (target, field) = (instruction.near_branch_target(), instruction.next_ip().wrapping_sub(4));
     // With --gimbal-stack=frames a function calls its own body, and this marked `leave` follows.
     let is_padding =
-        section.bytes_from(instruction.next_ip()).is_some_and(|rest| rest.starts_with(&[0x48, 0xc9]));
+        section.bytes_from(instruction.next_ip()).is_some_and(|rest| rest.starts_with(&[0x40, 0xc9]));
     if field > instruction.ip() && section.has_relocation_at(field) {
         scan.displacements.push(Displacement { field, branch_target: Some(target) });
     } else if !(section.address..=section.end()).contains(&target) {
