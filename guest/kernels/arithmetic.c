@@ -17,8 +17,38 @@ static void library(void) {
 }
 
 #ifdef __x86_64__
+static void conversions(void) {
+  static const volatile long double values[] = {-2.7L, 3e9L, 1e30L, -1e30L, NAN};
+  for (int i = 0; i < 5; i++) {
+    int narrow;
+    long wide;
+    __asm__ volatile("fisttpl %0" : "=m"(narrow) : "t"(values[i]) : "st");
+    __asm__ volatile("fisttpll %0" : "=m"(wide) : "t"(values[i]) : "st");
+    printf("%x %lx %x %lx %x\n", narrow, wide, (int)values[i], (long)values[i], (int)(double)values[i]);
+  }
+}
+
+#define DOT(instruction, place, first)                                 \
+  sum = first;                                                         \
+  __asm__ volatile(instruction ", %1, %0" : "+x"(sum) : place(other)); \
+  printf("%a %a %a %a\n", sum[0], sum[1], sum[2], sum[3])
+
+// The sums depend on the order of the additions, and on the rounding mode.
+static void dot_products(void) {
+  typedef float floats __attribute__((vector_size(16)));
+  static const floats other = {1, 1, 1, 1};
+  floats sum, small = {1, 0x1p-24f, 0x1p-24f, 0x1p-24f}, partly = {0.1f, NAN, 3, 0.7f};
+  for (int round = 0; round < 2; round++) {
+    fesetround(round ? FE_TONEAREST : FE_UPWARD);
+    DOT("dpps $0xf5", "x", small);
+    DOT("dpps $0xd2", "m", partly);
+    DOT("dppd $0x32", "m", small);
+  }
+}
+
 // The addition leaves an operand where Unicorn's `cmpxchg16b` would take it for the flags.
 static void processor(void) {
+  conversions(), dot_products();
   static _Alignas(16) uint64_t cell[2] = {1, 2};
   for (int round = 0; round < 2; round++) {
     uint64_t low = 1, high = 2, flags = 0x500;

@@ -40,6 +40,7 @@ static void files_and_mappings(void) {
   char *shared = mmap(memory + PAGE, PAGE, READ_WRITE, MAP_SHARED | MAP_FIXED, file, PAGE);
   CHECK(shared == memory + PAGE && (*shared)++ == 'a' && fsync(file) == 0);
   CHECK(pread(file, &byte, 1, PAGE) == 1 && byte == 'b');
+  CHECK(__atomic_fetch_add((int *)memory + 1, 1, __ATOMIC_SEQ_CST) == 0);
   CHECK(pwritev(file, &(struct iovec){"c", 1}, 1, PAGE + 1) == 1 && shared[1] == 'c');
   CHECK(preadv(file, &(struct iovec){&byte, 1}, 1, PAGE + 1) == 1 && byte == 'c');
   CHECK(fstat(file, &status) == 0 && status.st_size == 2 * PAGE && (status.st_mode & 0777) == 0600);
@@ -139,16 +140,35 @@ static void engine_is_out_of_reach(void) {
   CHECK(symlink("/proc/thread-self/mem", "link") == 0 && open("link", O_WRONLY) == -1 && errno == EACCES);
 }
 
+// The shared page has been moved, and made writable only afterwards.
+static void *shared_page(void) {
+  void *first = mmap(NULL, PAGE, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  void *page = mremap(first, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, allocate(PAGE, PROT_NONE));
+  CHECK(mprotect(page, PAGE, READ_WRITE) == 0);
+  return page;
+}
+
+static void count_in_child(int *counter) {
+  if (fork() == 0) _exit(__atomic_fetch_add(counter, 1, __ATOMIC_SEQ_CST));
+  wait(NULL);
+}
+
 static void *idle(void *argument) { return argument; }
 
 int main(int count, char **arguments) {
   const char *mode = count > 1 ? arguments[1] : "";
   if (!*mode) files_and_mappings(), events(), signals(), changing_code();
   if (!strcmp(mode, "reach")) engine_is_out_of_reach();
+  if (!strcmp(mode, "atomic")) __atomic_exchange_n((int *)shared_page(), 1, __ATOMIC_SEQ_CST);
+  if (!strcmp(mode, "child_atomic")) count_in_child(shared_page());
   if (!strcmp(mode, "thread")) pthread_create(&(pthread_t){0}, NULL, idle, NULL);
   if (!strcmp(mode, "unknown")) syscall(SYS_sysfs, 3);
 #ifdef __x86_64__
   if (!strcmp(mode, "vex")) __asm__ volatile("nop; vpxor %%xmm1, %%xmm2, %%xmm0" ::: "xmm0");
+  if (!strcmp(mode, "wide_atomic"))
+    __asm__ volatile("lock cmpxchg16b (%0)" : : "r"(shared_page()) : "rax", "rdx", "cc", "memory");
+  if (!strcmp(mode, "sse_trap")) __builtin_ia32_ldmxcsr(0x1d80), __builtin_ia32_ldmxcsr(0x1f80);
+  if (!strcmp(mode, "x87_trap")) __asm__ volatile("fldcw %0; fninit" : : "m"((short){0x37b}));
 #endif
   puts("ok");
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use unicorn_engine_sys::uc_error;
 
 use crate::arch::{self, Hazard, Trap, x86_64};
+use crate::atomics::Atomics;
 use crate::cpu::{DeniedAddress, Engine, Hooks, Page, Use};
 use crate::failure::{Failure, Outcome};
 use crate::guard::{Ending, Fault, Guard};
@@ -43,6 +44,7 @@ struct Running<W> {
     witness: W,
     kernel: Kernel,
     event: Option<Event>,
+    atomics: Atomics,
     /// How many more instructions the guard allows.
     budget: Option<u64>,
     misses: u32,
@@ -60,7 +62,8 @@ impl<W: Witness> Running<W> {
     }
 
     fn checks_stores(&self) -> bool {
-        self.kernel.memory.has_writable_code || self.kernel.memory.guard_watches
+        let memory = &self.kernel.memory;
+        memory.has_writable_code || memory.guard_watches || memory.has_writable_sharing
     }
 
     /// The change takes effect at the next block.
@@ -72,6 +75,9 @@ impl<W: Witness> Running<W> {
         }
         if memory.guard_watches {
             memory.guard.written(bytes);
+        }
+        if !self.atomics.allows_store(&self.kernel, address) {
+            ATTENTION.store(true, Relaxed);
         }
     }
 }
@@ -102,6 +108,7 @@ impl<W: Witness> Hooks for Running<W> {
     }
 
     fn translated(&mut self, block: u64, size: u32) {
+        self.atomics.translated(block, size);
         let memory = &mut self.kernel.memory;
         if size > 0 && memory.own_page != Some(page_of(block)) {
             let allowed = memory.guard.translated(block..block + u64::from(size));
@@ -122,6 +129,7 @@ impl<W: Witness> Hooks for Running<W> {
         if ATTENTION.load(Relaxed) {
             self.kernel.cpu.stop()
         } else {
+            self.atomics.enter(address, size);
             self.witness.enter(&self.kernel, address, size)
         }
     }
@@ -216,6 +224,7 @@ impl<W: Witness> Execution<W> {
             witness: witness(&kernel, loaded.code_start),
             kernel,
             event: None,
+            atomics: Atomics::default(),
             budget: None,
             misses: 0,
             is_forgetting: false,
@@ -271,6 +280,15 @@ impl<W: Witness> Execution<W> {
         self.running.witness.forget(page);
     }
 
+    /// Fails if a real processor might go another way from here.
+    fn check_faithful(&self) -> Result<(), Ending> {
+        if self.running.kernel.arch.expects_float_traps() {
+            let what = "code with an unmasked floating-point exception";
+            return Err(Ending::Unsupported { pc: self.running.kernel.pc(), what });
+        }
+        self.running.atomics.check()
+    }
+
     /// Runs the processor until it stops, and deals with the reason.
     fn step(&mut self) -> Result<(), Ending> {
         ATTENTION.store(false, Relaxed);
@@ -281,8 +299,10 @@ impl<W: Witness> Execution<W> {
             self.running.kernel.deliver(&info)?;
         }
         self.refresh().map_err(Ending::Refused)?;
+        self.check_faithful()?;
         let (pc, until) = (self.running.kernel.pc(), self.until.take());
         let result = self.engine.run(&mut self.running, pc, until.as_ref().map(|&(address, _)| address));
+        self.check_faithful()?;
         let pc = self.running.kernel.pc();
         match (self.running.event.take(), result, until) {
             (Some(event), ..) => self.handle(event, pc),
@@ -338,7 +358,7 @@ impl<W: Witness> Execution<W> {
 
     /// Does the work of the instruction at `pc`, if it is one that was replaced. That ended its block.
     fn carry_out(&mut self, pc: u64) -> Option<Result<(), Ending>> {
-        let Running { kernel, witness, .. } = &mut self.running;
+        let Running { kernel, witness, atomics, .. } = &mut self.running;
         let instruction = kernel.memory.replaced_at(pc)?;
         let accesses = match kernel.arch.carry_out(&instruction, &mut kernel.memory) {
             Ok(accesses) => accesses,
@@ -348,7 +368,13 @@ impl<W: Witness> Execution<W> {
             .iter()
             .for_each(|access| witness.access(kernel, access.address, access.size, access.is_store));
         kernel.cpu.set(kernel.roles.pc, pc + instruction.len() as u64);
-        Some(Ok(()))
+        atomics.enter(pc, instruction.len() as u32);
+        let mut stores = accesses.iter().filter(|access| access.is_store);
+        Some(if stores.all(|store| atomics.allows_store(kernel, store.address)) {
+            Ok(())
+        } else {
+            atomics.check()
+        })
     }
 
     fn meet(&mut self, hazard: Hazard, pc: u64) -> Result<(), Ending> {

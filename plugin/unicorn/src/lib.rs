@@ -8,6 +8,7 @@
 #![cfg(all(target_arch = "x86_64", target_os = "linux"))]
 
 mod arch;
+mod atomics;
 mod calls;
 mod cpu;
 mod execution;

@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::bench::{Bench, FREESTANDING, Outcome, succeed};
 use crate::project::Project;
 
+const SHARED_ATOMIC: &str = "an atomic instruction on shared memory";
+
 /// `./program` under QEMU and under Unicorn, with the same features.
 fn on_both(bench: &Bench, arguments: &str) -> [Outcome; 2] {
     ["qemu", "unicorn"].map(|engine| {
@@ -103,6 +105,7 @@ fn mappings_signals_and_changing_code_behave_as_on_linux() {
         let run = bench.sim("--engine unicorn --top 0 ./program");
         assert!(run.stdout.starts_with("ok\n"), "{target}: {}{}", run.stdout, run.stderr);
         assert_eq!((&run.json["processes"], &run.json["complete"]), (&2.into(), &true.into()), "{target}");
+        bench.sim("--engine unicorn ./program atomic").assert_refused(3, SHARED_ATOMIC);
     }
 }
 
@@ -129,9 +132,15 @@ fn instructions_that_unicorn_miscomputes_give_the_right_result_or_are_refused() 
 fn what_it_cannot_do_is_refused_and_its_own_memory_is_out_of_reach() {
     let bench = Bench::new(Target::X86_64);
     bench.build("linux", "");
-    for (mode, cause) in
-        [("vex", "a VEX instruction"), ("thread", "threads"), ("unknown", "system call 139 of x86_64")]
-    {
+    for (mode, cause) in [
+        ("vex", "a VEX instruction"),
+        ("thread", "threads"),
+        ("unknown", "system call 139 of x86_64"),
+        ("sse_trap", "unmasked floating-point exception"),
+        ("x87_trap", "unmasked floating-point exception"),
+        ("wide_atomic", SHARED_ATOMIC),
+        ("child_atomic", SHARED_ATOMIC),
+    ] {
         bench.sim(&format!("--engine unicorn ./program {mode}")).assert_refused(3, cause);
     }
     let run = bench.sim("--engine unicorn --top 0 ./program reach");

@@ -76,6 +76,10 @@ pub trait Architecture {
     fn set_result(&self, result: Result<u64, i32>);
     /// The first hazard in the straight-line `code`, and its offset.
     fn first_hazard(&self, code: &[u8]) -> Option<(u64, Hazard)>;
+    /// Whether `code` has an instruction that reads and writes memory as one step.
+    fn has_atomic(&self, code: &[u8]) -> bool;
+    /// Whether the program has asked that a floating-point exception trap, which in Unicorn none does.
+    fn expects_float_traps(&self) -> bool;
     /// Does the work of the replaced `instruction` that the processor is at. Gives the accesses that it made, or
     /// the address that it could not access.
     fn carry_out(&self, instruction: &[u8], memory: &mut Memory) -> Result<Vec<Access>, u64>;

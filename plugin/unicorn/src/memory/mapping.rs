@@ -68,11 +68,13 @@ impl Memory {
         self.regions.set(pages.clone(), protection);
         if protection.is_none() {
             self.patched.set(pages.clone(), None);
+            self.shared.set(pages.clone(), None);
         }
     }
 
     fn ask_about_stores(&mut self, pages: &Range<u64>, protection: Protection) {
         self.guard_watches |= protection.writes() && self.guard.watches(pages.clone());
+        self.has_writable_sharing |= protection.writes() && !self.shared.is_free(pages);
     }
 
     /// Passes on the `failure` of a call that may have unmapped `pages` all the same.
@@ -95,6 +97,7 @@ impl Memory {
         self.data.map(&pages, protection, flags, backing).map_err(|failure| self.mend(&pages, failure))?;
         self.changed(&pages, Some(protection));
         self.patched.set(pages.clone(), None);
+        self.shared.set(pages.clone(), (flags & libc::MAP_SHARED != 0).then_some(protection));
         self.guard.mapped(pages.clone(), protection, backing)?;
         if backing.is_some() && flags & libc::MAP_SHARED == 0 {
             for (address, bytes) in self.guard.patches(pages.clone()) {
@@ -187,7 +190,9 @@ impl Memory {
             (None, None) => return Err(Failure::Errno(ENOMEM)),
         };
         self.data.remap(&from, &to).map_err(|failure| self.mend(&to, failure))?;
+        let sharing = self.is_shared(from.start).then_some(protection);
         self.changed(&from, None);
+        self.shared.set(to.clone(), sharing);
         self.changed(&to, Some(protection));
         self.guard.moved(from, to.clone());
         self.ask_about_stores(&to, protection);

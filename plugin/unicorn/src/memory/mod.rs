@@ -37,7 +37,11 @@ pub struct Memory {
     pub guard_watches: bool,
     /// Whether a writable page has been copied, so that stores must be checked against the copies.
     pub has_writable_code: bool,
+    /// Whether a shared mapping has been writable, so that stores must be checked for atomic ones.
+    pub has_writable_sharing: bool,
     regions: Regions,
+    /// The pages that other processes may have too.
+    shared: Regions,
     /// The pages that the guard has patched.
     patched: Regions,
     /// The pages that have a valid copy in `code`.
@@ -65,7 +69,9 @@ impl Memory {
             own_page: None,
             guard_watches: false,
             has_writable_code: false,
+            has_writable_sharing: false,
             regions: Regions::default(),
+            shared: Regions::default(),
             patched: Regions::default(),
             fetched: BTreeSet::new(),
             replaced: BTreeMap::new(),
@@ -76,6 +82,11 @@ impl Memory {
     /// The protection of `address`, if it is mapped.
     pub fn protection(&self, address: u64) -> Option<Protection> {
         self.regions.at(address).map(|(_, protection)| protection)
+    }
+
+    /// Whether `address` is in a shared mapping.
+    pub fn is_shared(&self, address: u64) -> bool {
+        self.shared.at(address).is_some()
     }
 
     fn accessible(&self, address: u64, length: usize, test: fn(Protection) -> bool) -> Outcome<Range<u64>> {

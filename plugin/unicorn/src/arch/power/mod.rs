@@ -23,6 +23,9 @@ const SAVED_XER: usize = 37;
 /// The bits of XER that Unicorn keeps in a word each, after the rest of it.
 const XER_BITS: [u32; 5] = [31, 30, 29, 19, 18];
 
+/// The extended opcodes of `stwcx.` and its relatives.
+const CONDITIONAL_STORES: [u64; 5] = [150, 182, 214, 694, 726];
+
 /// Offsets in a `ucontext_t`.
 struct Layout {
     stack: usize,
@@ -199,6 +202,17 @@ impl Architecture for Power {
         if self.is_wide() { repair::first_hazard(code) } else { None }
     }
 
+    /// Those are the conditional stores.
+    fn has_atomic(&self, code: &[u8]) -> bool {
+        let mut words = code.chunks(4).map(|word| self.cpu.target.decode(word));
+        words.any(|word| word >> 26 == 31 && CONDITIONAL_STORES.contains(&(word >> 1 & 0x3ff)))
+    }
+
+    /// Traps also take a `prctl`, which is refused.
+    fn expects_float_traps(&self) -> bool {
+        false
+    }
+
     fn carry_out(&self, instruction: &[u8], memory: &mut Memory) -> Result<Vec<Access>, u64> {
         self.repair(self.cpu.target.decode(instruction) as u32, memory)
     }
@@ -273,8 +287,10 @@ impl Architecture for Power {
 /// load or store of a string, of several words, with a length, or of a whole line.
 pub fn accesses_vary(target: Target, code: &[u8]) -> bool {
     code.chunks(4).map(|word| target.decode(word)).any(|instruction| match instruction >> 26 {
-        31 => [150, 182, 214, 694, 726, 533, 597, 661, 725, 269, 301, 397, 429, 1014]
-            .contains(&(instruction >> 1 & 0x3ff)),
+        31 => CONDITIONAL_STORES
+            .iter()
+            .chain(&[533, 597, 661, 725, 269, 301, 397, 429, 1014])
+            .any(|&extended| extended == instruction >> 1 & 0x3ff),
         primary => matches!(primary, 46 | 47),
     })
 }

@@ -1,6 +1,6 @@
 //! What the bytes of a block say about it.
 
-use iced_x86::{Code, Decoder, DecoderOptions, EncodingKind, Instruction, OpKind};
+use iced_x86::{Code, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic, OpKind};
 
 use super::repair;
 use crate::arch::Hazard;
@@ -30,7 +30,7 @@ pub fn first_hazard(code: &[u8]) -> Option<(u64, Hazard)> {
             (Code::Cmpxchg_rm32_r32, _) if instruction.op0_kind() == OpKind::Register => {
                 Hazard::Unsupported("cmpxchg on a register")
             }
-            _ => Hazard::Replaced(repair::replacement(&instruction)?),
+            _ => repair::hazard(&instruction)?,
         };
         Some((instruction.ip(), hazard))
     })
@@ -46,6 +46,14 @@ pub fn missing_instruction(code: &[u8]) -> Option<&'static str> {
         }
         _ => None,
     }
+}
+
+/// Whether `code` has an atomic instruction. An exchange with memory needs no prefix to be one.
+pub fn has_atomic(code: &[u8]) -> bool {
+    instructions(code).any(|instruction| {
+        let exchanges = instruction.mnemonic() == Mnemonic::Xchg && instruction.op0_kind() == OpKind::Memory;
+        exchanges || instruction.has_lock_prefix()
+    })
 }
 
 /// Whether `code` has an instruction whose number of accesses depends on data, other than a `rep`.

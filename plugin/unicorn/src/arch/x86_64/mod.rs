@@ -177,6 +177,14 @@ impl Architecture for X86 {
         code::first_hazard(code)
     }
 
+    fn has_atomic(&self, code: &[u8]) -> bool {
+        code::has_atomic(code)
+    }
+
+    fn expects_float_traps(&self) -> bool {
+        self.has_unmasked_exception()
+    }
+
     fn carry_out(&self, instruction: &[u8], memory: &mut Memory) -> Result<Vec<Access>, u64> {
         self.repair(&code::decode(instruction, self.get(RIP)), memory)
     }
