@@ -5,6 +5,9 @@
 // written while the program runs: a tick only checks and moves pages that are mapped already.
 #pragma once
 
+#include <sys/auxv.h>
+
+#include "../base/objects.h"
 #include "writer.h"
 
 struct cache {
@@ -149,11 +152,26 @@ static void load_for_replay(struct cache *cache, const struct module *module) {
           " for this build, GIMBAL_SEED and GIMBAL_RANDOMIZE; see `gimbal cache verify`");
 }
 
+// Such code holds addresses, so its identity would change from run to run.
+static bool is_patched_by_loader(const struct module *module) {
+  struct dl_phdr_info object;
+  const ElfW(Dyn) *entry = find_object(module->table, &object) ? start_of_segment(&object, PT_DYNAMIC) : NULL;
+  for (; entry && entry->d_tag != DT_NULL; entry++)
+    if (entry->d_tag == DT_TEXTREL || (entry->d_tag == DT_FLAGS && entry->d_un.d_val & DF_TEXTREL))
+      return true;
+  return false;
+}
+
 // Looks for the module's file, and may change the seed to that file's. It must come before the module is
 // patched, and does nothing the second time.
 static void open_cache(struct module *module, bool moves_globals) {
   if (!*options.cache.folder || module->cache || !(options.regions & CODE) || !module->table->functions.count)
     return;
+  if (!options.cache.replays && is_patched_by_loader(module)) {
+    warn_of_cache("a module is not cached, as the loader patches its code (DT_TEXTREL)");
+    options.seed_is_settled = true;
+    return;
+  }
   uint32_t started = build_stopwatch();
   struct cache *cache = module->cache = map_memory(NULL, sizeof *cache, 0);
   if (!cache) give_up_on_memory("code");
@@ -189,8 +207,10 @@ static bool freeze(struct cache *cache, const struct module *module) {
   struct draft draft = {module, ORIGINALS, cache->own_folder, cache->temporary, NULL};
   start_draft(&draft, cache->key, generations_to_freeze(module));
   if (!draft.header) return false;
-  if (module->path)
-    make_absolute(module->path, draft.header->module_path);
+  // After `ld.so ./program` the kernel knows only of the loader, which puts the program's name in AT_EXECFN.
+  const char *path = module->path || getauxval(AT_BASE) ? module->path : (const char *)getauxval(AT_EXECFN);
+  if (path)
+    make_absolute(path, draft.header->module_path);
   else
     SYSTEM_CALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", draft.header->module_path, PATH_MAX - 1);
   inherit_set(&draft);

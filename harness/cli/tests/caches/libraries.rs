@@ -64,3 +64,18 @@ fn a_library_that_is_unloaded_gives_its_file_back_and_merges_what_ran() {
     assert!(cached.list("cache")[0]["hot_functions"].as_u64() >= Some(2));
     cached.run("gimbal cache verify").says("1 of 1 file");
 }
+
+#[test]
+fn a_library_whose_code_the_loader_patches_is_not_cached() {
+    let cached = Cached::new(Target::X86_64, Family::Gcc);
+    cached.write(
+        "patched.c",
+        r#"void *address(void) { void *own; __asm__("movabs $address,%0" : "=r"(own)); return own; }"#,
+    );
+    cached.run(&BUILD.replace("-fPIC program.c", "-fPIC -Wl,-z,notext program.c patched.c"));
+    let stats = cached.stats("$RUN ./plain-host a 3");
+    assert!(stats.warning.contains("DT_TEXTREL") && stats.layouts > 0, "{stats:?}");
+    cached.stats("$RUN ./stabilized a 3");
+    assert!(cached.list("cache")[0]["module"].as_str().unwrap().ends_with("/stabilized"));
+    cached.only_file();
+}

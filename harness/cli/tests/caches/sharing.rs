@@ -139,3 +139,11 @@ fn bad_settings_stop_the_program_and_a_bad_folder_does_not() {
     cached.stats("GIMBAL_CODE_CACHE=absolute/a:b/../new//folder/ ./program");
     assert!(cached.stats("GIMBAL_CODE_CACHE=real/new/folder ./program").is_warm());
 }
+
+#[test]
+fn a_program_that_is_started_through_the_loader_is_its_files_module() {
+    let cached = Cached::native();
+    cached.stats(r#""$(readelf -l program | sed -n 's/.*interpreter: \(.*\)]/\1/p')" ./program"#);
+    let file = &cached.list("cache")[0];
+    assert!(file["state"] == "sound" && file["module"].as_str().unwrap().ends_with("/program"), "{file}");
+}
