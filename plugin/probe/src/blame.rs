@@ -1,5 +1,6 @@
 //! The consumer that counts like the model, and also says which objects alias and evict each other.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -101,13 +102,24 @@ impl Consumer for Blamer {
 
     /// Adds the model's lines, `conflicts <instruction> <misses>`, and `pair <relation> <events> <stalls>`
     /// followed by an instruction and a spot for each side. An instruction is an origin and an address.
+    /// Each heap object among them has a line `calls <number>`, followed by its instructions.
     fn drain(&mut self, code: &Code, report: &mut String) {
         model::report(&mut self.blame.core, true, code, report);
         line(report, "registers", [self.has_registers.into()]);
         for (site, misses) in self.blame.conflict_misses.drain() {
             line(report, "conflicts", instruction(code, site).into_iter().chain([misses]));
         }
-        for (pair, seen) in self.blame.pairs.take() {
+        let pairs = self.blame.pairs.take();
+        let objects: BTreeSet<_> =
+            pairs.iter().flat_map(|(_, seen)| seen.spots.map(|spot| spot.object)).collect();
+        let memory = self.memory.read().unwrap_or_else(PoisonError::into_inner);
+        for object in objects {
+            if let Object::Heap(number) = object {
+                let calls = memory.calls(number).iter().flat_map(|&site| instruction(code, site));
+                line(report, "calls", [number.into()].into_iter().chain(calls));
+            }
+        }
+        for (pair, seen) in pairs {
             let side =
                 |at: usize| instruction(code, pair.sites[at]).into_iter().chain(spot(code, seen.spots[at]));
             let counts = pair.relation.to_words().into_iter().chain([seen.events, seen.stalls]);
@@ -120,16 +132,15 @@ fn instruction(code: &Code, site: Site) -> [u64; 2] {
     code.locate(site).map_or([0, 0], |(block, address)| [block.origin.into(), address])
 }
 
-/// The kind of object, two instructions (or a global's number), and the address, which in a frame
-/// is counted from its base.
-fn spot(code: &Code, spot: Spot) -> [u64; 6] {
-    let (kind, [a, b], [c, d]) = match spot.object {
-        Object::Global(number) => (0, [number.into(), 0], [0, 0]),
-        Object::Stack(site) => (1, instruction(code, site), [0, 0]),
-        Object::Heap(call, outer) => (2, instruction(code, call), instruction(code, outer)),
-        Object::Code(site) => (3, instruction(code, site), [0, 0]),
-        Object::Other => (4, [0, 0], [0, 0]),
+/// The kind of object, its instruction or number, and the address, which in a frame is counted from its base.
+fn spot(code: &Code, spot: Spot) -> [u64; 4] {
+    let (kind, [a, b]) = match spot.object {
+        Object::Global(number) => (0, [number.into(), 0]),
+        Object::Stack(site) => (1, instruction(code, site)),
+        Object::Heap(number) => (2, [number.into(), 0]),
+        Object::Code(site) => (3, instruction(code, site)),
+        Object::Other => (4, [0, 0]),
     };
     let base = if matches!(spot.object, Object::Stack(_)) { spot.base } else { 0 };
-    [kind, a, b, c, d, spot.address.wrapping_sub(base)]
+    [kind, a, b, spot.address.wrapping_sub(base)]
 }

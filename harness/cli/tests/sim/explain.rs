@@ -89,11 +89,20 @@ fn aliasing_heap_blocks_are_named_by_their_sites_on_every_target() {
 #[test]
 fn vectors_are_named_by_their_own_lines_and_not_by_the_allocators() {
     let project = project_with_sources();
-    project.run("g++ -g -O1 -static vectors.cpp -o vectors");
-    let pair = &explain(&project, "./vectors")["commands"][0]["alias_pairs"][0];
-    for (side, site) in [("load", "input(40000"), ("store", "output(40000")] {
-        assert_eq!(pair[side]["object"]["site"]["line"], line_of("vectors.cpp", site), "{pair}");
+    let heap_pair = |flags: &str| {
+        project.run(&format!("g++ {flags} -static vectors.cpp -o vectors"));
+        let found = explain(&project, "./vectors");
+        let mut pairs = found["commands"][0]["alias_pairs"].as_array().unwrap().iter();
+        let is_on_heap =
+            |pair: &&Value| ["load", "store"].iter().all(|side| pair[side]["object"]["kind"] == "heap");
+        pairs.find(is_on_heap).unwrap_or_else(|| panic!("{flags}: {found}")).clone()
+    };
+    for pair in ["-g -O1", "-g -O0"].map(heap_pair) {
+        for (side, site) in [("load", "input(40000"), ("store", "output(40000")] {
+            assert_eq!(pair[side]["object"]["site"]["line"], line_of("vectors.cpp", site), "{pair}");
+        }
     }
+    assert_eq!(heap_pair("-O0")["load"]["object"]["site"]["function"], "main");
 }
 
 #[test]

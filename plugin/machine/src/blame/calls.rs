@@ -11,6 +11,9 @@ const DEEPEST_STACK: u64 = 1 << 28;
 const FIRST_FRAMES: u64 = 1 << 16;
 /// How far below the stack pointer at its start a block may reach, when it opens a frame.
 const NEW_FRAME: u64 = 1 << 18;
+/// How many calls tell heap blocks apart. Without optimization, a container's own functions take up to 20.
+const CALLS_OF_MALLOC: usize = 2;
+const CALLS_OF_NEW: usize = 24;
 
 /// The registers that calls use, at the start of a block.
 #[derive(Clone, Copy, Debug)]
@@ -36,11 +39,14 @@ pub enum Allocator {
     PosixMemalign,
     /// It gives back the block that is first.
     Free,
+    /// C++'s `operator new`: the size is first, and the caller is often a container.
+    New,
 }
 
 impl Allocator {
     /// Each, in the order of their numbers.
-    pub const ALL: [Self; 5] = [Self::Malloc, Self::Calloc, Self::Realloc, Self::PosixMemalign, Self::Free];
+    pub const ALL: [Self; 6] =
+        [Self::Malloc, Self::Calloc, Self::Realloc, Self::PosixMemalign, Self::Free, Self::New];
 }
 
 struct Frame {
@@ -55,7 +61,7 @@ struct Request {
     allocator: Allocator,
     arguments: [u64; 3],
     depth: usize,
-    object: Object,
+    calls: Vec<Site>,
 }
 
 pub(super) struct Calls {
@@ -95,7 +101,7 @@ impl Calls {
             || previous.exit == Exit::ConditionalReturn && block.start != previous.end;
         self.leave_frames(returns);
         if let Some(request) = self.request.take_if(|request| request.depth > self.frames.len()) {
-            self.finish(&request, returns.then_some(registers.result), read);
+            self.finish(request, returns.then_some(registers.result), read);
         }
         match self.frames.last_mut() {
             Some(frame) if !matches!(previous.exit, Exit::Call | Exit::IndirectCall) => frame.site = site,
@@ -120,21 +126,25 @@ impl Calls {
 
     fn begin(&self, entry: u64, arguments: [u64; 3]) -> Option<Request> {
         let index = self.allocators.binary_search_by_key(&entry, |&(address, _)| address).ok()?;
-        let depth = self.frames.len();
-        let caller = |up: usize| self.frames[depth.saturating_sub(up + 1)].site;
-        Some(Request {
-            allocator: self.allocators[index].1,
-            arguments,
-            depth,
-            object: Object::Heap(caller(1), caller(2)),
-        })
+        let allocator = self.allocators[index].1;
+        let most = if allocator == Allocator::New { CALLS_OF_NEW } else { CALLS_OF_MALLOC };
+        let mut calls = Vec::new();
+        for frame in self.frames.iter().rev().skip(1).take(most) {
+            // A recursion would make an object of each of its paths.
+            if !calls.contains(&frame.site) {
+                calls.push(frame.site);
+            } else if calls.len() >= CALLS_OF_MALLOC {
+                break;
+            }
+        }
+        Some(Request { allocator, arguments, depth: self.frames.len(), calls })
     }
 
-    fn finish(&self, request: &Request, result: Option<u64>, read: impl Fn(u64) -> Option<u64>) {
+    fn finish(&self, request: Request, result: Option<u64>, read: impl Fn(u64) -> Option<u64>) {
         let mut memory = self.memory.write().unwrap_or_else(PoisonError::into_inner);
         let [first, second, third] = request.arguments;
         let (base, size) = match request.allocator {
-            Allocator::Malloc => (result, first),
+            Allocator::Malloc | Allocator::New => (result, first),
             Allocator::Calloc => (result, first.saturating_mul(second)),
             Allocator::Realloc => (result, second),
             Allocator::PosixMemalign => {
@@ -143,7 +153,8 @@ impl Calls {
             Allocator::Free => return memory.remove(first),
         };
         if let Some(base) = base.filter(|&base| base != 0) {
-            memory.place(request.object, base, size);
+            let object = memory.heap_object(request.calls);
+            memory.place(object, base, size);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which global or heap block an address belongs to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::Site;
 
@@ -11,8 +11,8 @@ pub enum Object {
     Global(u32),
     /// The frame of the function that holds this instruction.
     Stack(Site),
-    /// A block from the call at the first instruction, whose function was called at the second.
-    Heap(Site, Site),
+    /// A block from the calls that [`Memory::calls`] gives for this number.
+    Heap(u32),
     /// The code of the function that holds this instruction.
     Code(Site),
     /// Anything else, such as a library's data.
@@ -53,9 +53,25 @@ impl Spot {
 #[derive(Default)]
 pub struct Memory {
     by_base: BTreeMap<u64, Spot>,
+    /// Each chain of calls that has allocated, by its number, and the reverse.
+    chains: Vec<Vec<Site>>,
+    numbers: HashMap<Vec<Site>, u32>,
 }
 
 impl Memory {
+    /// The object for the blocks that `calls` allocate.
+    pub(super) fn heap_object(&mut self, calls: Vec<Site>) -> Object {
+        Object::Heap(*self.numbers.entry(calls).or_insert_with_key(|calls| {
+            self.chains.push(calls.clone());
+            self.chains.len() as u32 - 1
+        }))
+    }
+
+    /// The call of the allocator for the heap object with this `number`, then the calls that led to it.
+    pub fn calls(&self, number: u32) -> &[Site] {
+        self.chains.get(number as usize).map_or(&[], Vec::as_slice)
+    }
+
     /// `object` now lies at `base`, in place of whatever did.
     pub fn place(&mut self, object: Object, base: u64, size: u64) {
         self.insert(Spot { object, address: base, base, size, is_loose: false });

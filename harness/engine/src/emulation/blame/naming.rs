@@ -18,6 +18,8 @@ pub(super) struct Naming<'a, 'b> {
     scene: &'a Scene,
     builder: &'a mut ProfileBuilder<'b>,
     sources: HashMap<u64, Source>,
+    /// By a heap object's number: the origin and address of each call that led to it, from the innermost.
+    calls: HashMap<u64, Vec<[u64; 2]>>,
     /// How far the canonical frame address lies above the stack pointer on entry.
     return_address: i64,
     /// By origin and address: the place, and the link address if it is in the program.
@@ -35,8 +37,19 @@ impl<'a, 'b> Naming<'a, 'b> {
             let &[origin, base] = record.numbers.first_chunk()?;
             Some((origin, Source { path: record.path(2), base }))
         });
+        let calls = journal.lines_of("calls").filter_map(|record| {
+            let (&number, calls) = record.numbers.split_first()?;
+            Some((number, calls.as_chunks().0.to_vec()))
+        });
         let return_address = if target == Target::X86_64 { 8 } else { 0 };
-        Self { scene, builder, sources: sources.collect(), return_address, known: HashMap::new() }
+        Self {
+            scene,
+            builder,
+            sources: sources.collect(),
+            calls: calls.collect(),
+            return_address,
+            known: HashMap::new(),
+        }
     }
 
     /// The function and the misses of a `conflicts` line.
@@ -61,7 +74,7 @@ impl<'a, 'b> Naming<'a, 'b> {
         read().ok_or_else(|| damaged("pair"))
     }
 
-    fn side(&mut self, [origin, address, kind, a, b, c, d, offset]: [u64; 8]) -> Option<Use> {
+    fn side(&mut self, [origin, address, kind, a, b, offset]: [u64; 6]) -> Option<Use> {
         let object = match kind {
             0 => Object::Global { name: self.scene.globals.get(a as usize)?.clone() },
             1 => {
@@ -70,18 +83,40 @@ impl<'a, 'b> Naming<'a, 'b> {
                 let variable = linked.and_then(|linked| self.scene.locals.name(linked, offset));
                 Object::Stack { function, variable: variable.map(str::to_owned) }
             }
-            2 => {
-                let (site, (caller, linked)) = (self.locate([a, b]).0, self.locate([c, d]));
-                Object::Heap { caller: linked.filter(|_| site.function != "main").map(|_| caller), site }
-            }
+            2 => self.heap_block(a)?,
             3 => Object::Code { function: self.locate([a, b]).0.function },
             _ => Object::Other,
         };
         Some(Use { place: self.locate([origin, address]).0, object })
     }
 
+    /// Names a block by the first call outside the C++ library, if there is one, and by that call's caller.
+    fn heap_block(&mut self, number: u64) -> Option<Object> {
+        let calls = self.calls.get(&number)?.clone();
+        let first = calls.iter().position(|&call| !is_in_standard_library(&self.locate(call).0)).unwrap_or(0);
+        let [(site, _), (caller, linked)] =
+            [first, first + 1].map(|index| self.locate(calls.get(index).copied().unwrap_or_default()));
+        Some(Object::Heap { caller: linked.filter(|_| site.function != "main").map(|_| caller), site })
+    }
+
     fn locate(&mut self, [origin, address]: [u64; 2]) -> (Place, Option<u64>) {
         let describe = || self.builder.describe(self.sources.get(&origin), address);
         self.known.entry([origin, address]).or_insert_with(describe).clone()
     }
+}
+
+/// Without a line table, the function's namespace tells.
+fn is_in_standard_library(place: &Place) -> bool {
+    if let Some(file) = &place.file {
+        return file.contains("/include/c++/");
+    }
+    // A template's name follows its result's type, and either can hold any other name between `<` and `>`.
+    let mut depth = 0;
+    let outermost = place.function.chars().filter(|&character| {
+        depth += i32::from(character == '<') - i32::from(character == '>');
+        depth == 0
+    });
+    let outermost: String = outermost.take_while(|&character| character != '(').collect();
+    let name = outermost.split("operator").next().unwrap_or_default().split_whitespace().next_back();
+    name.is_some_and(|name| name.starts_with("std::") || name.starts_with("__gnu_cxx::"))
 }

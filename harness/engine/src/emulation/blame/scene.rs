@@ -33,7 +33,7 @@ fn allocator(name: &str) -> Option<Allocator> {
         "free" | "munmap" => Some(Allocator::Free),
         // C++'s `operator new` and `new[]`, but not the placement forms.
         _ if starts(&["_Znwm", "_Znam", "_Znwj", "_Znaj"]) && !name.contains("Pv") && !name.contains('.') => {
-            Some(Allocator::Malloc)
+            Some(Allocator::New)
         }
         _ => None,
     }
