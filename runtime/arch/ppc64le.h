@@ -20,7 +20,8 @@ static inline void arch_write_import(const ElfW(Dyn) * dynamic, uintptr_t *slot,
   *slot = function;
 }
 
-// The callee is in this module, so the table of contents in r2 needs no saving.
+// The callee is in this module, so the table of contents in r2 needs no saving. The new stack's back
+// chain leads straight to the caller's frame, since whoever follows it expects a return address at each link.
 __asm__(
     ".pushsection .text\n"
     ".p2align 4\n"
@@ -30,12 +31,12 @@ __asm__(
     "  mflr 0\n"
     "  std 0, 16(1)\n"
     "  std 31, -8(1)\n"
+    "  stdu 1, -32(5)\n"
     "  stdu 1, -48(1)\n"
     "  mr 31, 1\n"
     "  .cfi_def_cfa 31, 48\n"
     "  .cfi_offset 65, 16\n"
     "  .cfi_offset 31, -8\n"
-    "  stdu 31, -32(5)\n"
     "  mr 1, 5\n"
     "  mr 12, 4\n"
     "  mtctr 12\n"

@@ -7,6 +7,13 @@
 #include "../calls/pads.h"
 #include "positions.h"
 
+#ifdef __powerpc64__
+#include "../calls/back_chain.h"
+#define TRACE_CALLS (gimbal_encodes_returns ? trace_encoded_calls : next_unwinding.backtrace)
+#else
+#define TRACE_CALLS next_unwinding.backtrace
+#endif
+
 // libgcc's struct dwarf_eh_bases.
 struct unwind_bases {
   char *text, *data, *function;
@@ -61,7 +68,7 @@ INTERPOSED int backtrace(void **addresses, int size) {
   size_t scratch_size = wanted * sizeof(void *);
   void **scratch = map_memory(NULL, scratch_size, MAP_NORESERVE);
   if (!scratch) return 0;
-  int found = next_unwinding.backtrace(scratch, wanted < INT_MAX ? (int)wanted : INT_MAX), count = 0;
+  int found = TRACE_CALLS(scratch, wanted < INT_MAX ? (int)wanted : INT_MAX), count = 0;
   for (int i = 1; i < found && count < size; i++)
     if (!is_padding_frame(scratch[i]))
       addresses[count++] = (void *)(original_of((uintptr_t)scratch[i] - 1) + 1);

@@ -37,7 +37,7 @@ static _Noreturn void write_caller_and_exit(struct writer *writer) {
   mask_one_signal(SIG_UNBLOCK, SIGALRM);
   SYSTEM_CALL(SYS_setitimer, ITIMER_REAL, period_and_first, NULL);
   void *frames[MOST_FRAMES];
-  int count = next_unwinding.backtrace(frames, MOST_FRAMES);
+  int count = TRACE_CALLS(frames, MOST_FRAMES);
   for (int i = 0; i < count && !write_function(writer, ", called from ", (uintptr_t)frames[i] - 1);) i++;
   flush_writer(writer);
   for (;;) SYSTEM_CALL(SYS_exit_group, 0);

@@ -350,3 +350,78 @@ fn a_padded_program_runs_under_valgrind() {
     );
     toolbox.exits(42, &format!("gimbal cc {FRAMES} main.c; valgrind -q --tool=none ./a.out"));
 }
+
+#[test]
+fn a_backtrace_along_the_back_chain_decodes_both_cookies() {
+    let toolbox = Toolbox::new(Target::Ppc64le, Family::Gcc);
+    toolbox.write("bare.c", "int call(int (*function)(void)) { return function(); }");
+    toolbox.write("other.c", "int deep(int); int other(void) { return deep(2); }");
+    toolbox.write(
+        "main.c",
+        r#"#define _GNU_SOURCE
+         #include <dlfcn.h>
+         #include <execinfo.h>
+         #include <signal.h>
+         #include <stdio.h>
+         #include <string.h>
+         int call(int (*)(void)), other(void);
+         void show(int most) {
+           void *frames[99];
+           Dl_info info;
+           for (int i = 0, count = backtrace(frames, most); i < count; i++)
+             if (dladdr(frames[i], &info) && info.dli_sname && !strstr(info.dli_sname, "start"))
+               printf("%s ", info.dli_sname);
+           puts("");
+         }
+         int inner(void) { show(99); show(2); show(5); signal(SIGUSR1, show); return raise(SIGUSR1); }
+         int deep(int depth) { return depth ? deep(depth - 1) : call(inner); }
+         int main(void) { show(99); return other(); }"#,
+    );
+    let bare = "$GIMBAL_CC -fno-asynchronous-unwind-tables -c bare.c";
+    let plain = toolbox.run(&format!("{bare}; $GIMBAL_CC -rdynamic main.c other.c bare.o; $RUN ./a.out"));
+    plain.says("show inner call deep deep deep other main");
+    let treated = toolbox.run(&format!(
+        "gimbal cc -c --gimbal-returns=xor-global other.c
+         gimbal cc -rdynamic {FRAMES} --gimbal-returns=xor-process main.c other.o bare.o; GIMBAL_SEED=1 $RUN ./a.out"
+    ));
+    assert_eq!(treated.stdout, plain.stdout);
+}
+
+#[test]
+fn a_global_register_variable_is_refused_only_where_the_hooks_overwrite_it() {
+    let returns = "--gimbal-returns=xor-process";
+    for (target, register, flags, is_refused) in [
+        (Target::X86_64, "r11", returns, true),
+        (Target::X86_64, "%rbp", "-flto --gimbal-stack=frames", true),
+        (Target::X86_64, "rbp", returns, false),
+        (Target::X86_64, "r12", FRAMES, false),
+        (Target::Ppc64le, "r31", FRAMES, true),
+        (Target::Ppc, "12", returns, true),
+    ] {
+        let toolbox = Toolbox::new(target, Family::Gcc);
+        toolbox.write("main.c", &format!("register long kept __asm__(\"{register}\"); int main(void) {{}}"));
+        let ended = toolbox.exits(is_refused.into(), &format!("gimbal cc -O2 {flags} -c main.c"));
+        assert_eq!(ended.stderr.contains("global register variable `kept`"), is_refused, "{}", ended.stderr);
+    }
+    Toolbox::native().exits(2, &format!("gimbal cc {FRAMES} -ffixed-rbp -c main.c")).says("-ffixed-rbp");
+}
+
+#[test]
+fn clang_assembles_names_beyond_ascii_on_powerpc() {
+    for target in [Target::Ppc64le, Target::Ppc] {
+        let toolbox = Toolbox::new(target, Family::Clang);
+        toolbox.write(
+            "main.c",
+            "volatile int été[3] = {0, 0, 20}; _Thread_local volatile int où = 1;
+             __attribute__((noinline)) int אב(void) { return été[2] + où; }
+             __attribute__((noinline)) int twice(void) { אב(); return אב(); }
+             int main(void) { return twice() + אב(); }",
+        );
+        for flags in ["-fno-pie", "-fPIC", "-ftls-model=initial-exec"] {
+            toolbox.exits(
+                42,
+                &format!("gimbal cc -O2 --gimbal-returns=xor-global {flags} main.c; $RUN ./a.out"),
+            );
+        }
+    }
+}

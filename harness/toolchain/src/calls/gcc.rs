@@ -1,10 +1,11 @@
 //! Gets between GCC's compiler proper and its assembler.
 //!
 //! `-B` names a folder with scripts called `cc1`, `cc1plus` and `lto1`, which the driver then runs in place of
-//! its own, at link time too. Each comes back to Gimbal as a *stage*: the real program runs with two of its
+//! its own, at link time too. Each comes back to Gimbal as a *stage*: the real program runs with three of its
 //! dumps switched on, and its assembly is rewritten.
 
 mod dumps;
+mod registers;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -73,13 +74,15 @@ fn compile(job: Job, program: &OsStr, arguments: &[OsString]) -> Result<ExitStat
         arguments.iter().rposition(|word| word == "-o").filter(|&option| option + 1 < arguments.len());
     let Some(option) = output.filter(|_| !arguments.iter().any(makes_no_code)) else { return run(arguments) };
     let scratch = tempfile::tempdir().map_err(Error::file(&env::temp_dir()))?;
-    let [assembly, rtl, gimple] = ["code.s", "rtl", "gimple"].map(|name| scratch.path().join(name));
+    let [assembly, rtl, gimple, symbols] =
+        ["code.s", "rtl", "gimple", "symbols"].map(|name| scratch.path().join(name));
     let mut changed = arguments.to_vec();
     let destination = std::mem::replace(&mut changed[option + 1], assembly.clone().into());
     // An option such as `-fdump-rtl-all-slim` would change the form of the two dumps.
     changed.retain(|word| !dumps::is_reformatting(&word.to_string_lossy()));
     let joined = |option: &str, path: &Path| [option.as_ref(), path.as_os_str()].join(OsStr::new("="));
     changed.extend([joined("-fdump-rtl-expand", &rtl), joined("-fdump-tree-optimized", &gimple)]);
+    changed.push(joined("-fdump-ipa-cgraph", &symbols));
     changed.extend(["-dp", "-fdwarf2-cfi-asm"].map(OsString::from));
     // A caller must not count on a callee's leaving r11 alone. An object for LTO has fixed -fipa-ra already.
     if job.target == Target::X86_64 && job.modes.returns.is_some() {
@@ -88,6 +91,7 @@ fn compile(job: Job, program: &OsStr, arguments: &[OsString]) -> Result<ExitStat
     }
     let status = run(&changed)?;
     if status.success() {
+        registers::check(&symbols, job)?;
         job.rewrite(&dumps::read(&gimple, &rtl)?, &assembly, destination.as_ref())?;
     }
     Ok(status)

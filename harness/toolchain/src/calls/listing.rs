@@ -198,6 +198,11 @@ fn support(used: &BTreeSet<Returns>, instructions: &dyn Instructions, target: Ta
     if used.contains(&Returns::XorProcess) {
         text += ".hidden gimbal_return_cookie\n";
     }
+    // This switches `runtime/calls/back_chain.h` on.
+    if target == Target::Ppc64le && used.iter().any(|&returns| returns != Returns::ShadowStack) {
+        text += &shared_definition("gimbal_encodes_returns", ".gimbal.data", "aw", "progbits");
+        text += "\n.byte 1\n";
+    }
     if used.contains(&Returns::ShadowStack) {
         let address_bits = if target.pointer_bytes() == 8 { 47 } else { 32 };
         let size = target.pointer_bytes() << (address_bits - shadow_chunk_bits(target));

@@ -12,6 +12,7 @@ mod listing;
 mod modes;
 mod powerpc;
 mod prototypes;
+mod quoting;
 pub(crate) mod record;
 pub(crate) mod unwinding;
 mod x86_64;
@@ -71,7 +72,10 @@ impl Job {
         use std::io::Write;
         let assembly = read_text(from)?;
         let label = label::directives(self.modes, assembly.contains(".section\t.gnu.lto_"));
-        let text = listing::rewrite(&assembly, signatures, self) + &label;
+        let mut text = listing::rewrite(&assembly, signatures, self) + &label;
+        if self.dialect == Dialect::Clang && self.target != Target::X86_64 {
+            text = quoting::enclose_names(&text);
+        }
         let bytes: Vec<u8> = text.chars().map(|character| character as u8).collect();
         let written = match to == Path::new("-") {
             true => std::io::stdout().write_all(&bytes),

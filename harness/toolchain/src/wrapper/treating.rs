@@ -63,6 +63,13 @@ pub fn prepare(line: &mut CommandLine) -> Result<(), Error> {
     if let Some(option) = line.options().find(aligns_further).filter(|_| modes.frames) {
         return Err(refusal(modes, option, "a pad keeps only the ABI's alignment of 16 bytes"));
     }
+    let fixes_frame_pointer = |option: &&str| {
+        let register = option.strip_prefix("-ffixed-").unwrap_or_default().trim_start_matches('%');
+        ["rbp", "ebp", "bp", "r31", "31"].contains(&register)
+    };
+    if let Some(option) = line.options().find(fixes_frame_pointer).filter(|_| modes.frames) {
+        return Err(refusal(modes, option, "a pad keeps its frame in that register"));
+    }
     let takes_registers = |option: &&str| {
         ["-fcall-saved-", "-ffixed-r11", "-ffixed-r12", "-ffixed-12", "-mx32", "-mabi=ms", "-fsplit-stack"]
             .iter()
