@@ -25,28 +25,20 @@ const WORDS: usize = (ALIAS_SPAN / WORD) as usize;
 const LOG_LENGTH: usize = 256;
 /// Time advances by this much for each access. The values between order the cache lines of one access.
 const STEP: u64 = 16;
-/// In place of an address: the recent stores to a word were in more than one page.
+/// The clock starts here if there is no aliasing, so that advancing it also tells that.
+const OFF: u64 = 1 << 63;
+/// Set in a store's address if recent stores to its word were in other pages too.
 const CONTESTED: u64 = 1 << 63;
 /// How many load instructions have their last aliased address remembered.
 const SITES: usize = 256;
 
-/// The last store to one word of any page.
+/// A store of at most a word.
 #[derive(Clone, Copy, Default)]
 #[repr(align(16))]
-struct Word {
-    /// When it leaves the window.
-    expiry: u64,
-    /// Its address, or `CONTESTED`.
-    holder: u64,
-}
-
-/// One store of at most a word.
-#[derive(Clone, Copy, Default)]
-#[repr(align(16))]
-struct Logged {
+struct Store {
+    /// When it leaves the window, plus its size, which is less than a step.
+    stamp: u64,
     address: u64,
-    /// Its size, which is less than a step, plus the expiry of the store before it to its first word.
-    link: u64,
 }
 
 /// A load of at most a word that aliased.
@@ -66,16 +58,13 @@ pub struct Alias {
 pub(crate) struct StoreBuffer {
     now: u64,
     window: u64,
-    /// Kept apart from `window`, which a load then need not hold in a register.
-    is_off: bool,
-    /// By word of a page.
-    words: [Word; WORDS],
-    /// By word, while contested: the last store's address, and when those of other pages will have left.
-    contest: [(u64, u64); WORDS],
-    /// By expiry. Each word's stores are chained, so the entry that a load leaves stale is never read.
-    log: [Logged; LOG_LENGTH],
-    /// By expiry, for a store that runs on into a second word: the expiry of the store before it to that.
-    second_links: [u64; LOG_LENGTH],
+    /// By word of a page: its last store.
+    words: [Store; WORDS],
+    /// By word, while it is contested: the stamp of the last store that was not in the page of its last.
+    contested_until: [u64; WORDS],
+    /// For the first and the second word of a store, by its stamp: the store before it to that word. One that
+    /// covers its word ends every search, and leaves its entry stale.
+    earlier: [[Store; LOG_LENGTH]; 2],
     /// By site: the address of its last event.
     last_address: [u64; SITES],
     /// The site and the execution of the last event, and whether it stalled.
@@ -113,13 +102,11 @@ impl StoreBuffer {
     /// Compares each load with the stores among the `window` accesses before it.
     pub fn new(window: u64) -> Self {
         Self {
-            now: LOG_LENGTH as u64 * STEP,
+            now: if window == 0 { OFF } else { LOG_LENGTH as u64 * STEP },
             window: window * STEP,
-            is_off: window == 0,
-            words: [Word::default(); WORDS],
-            contest: [(0, 0); WORDS],
-            log: [Logged::default(); LOG_LENGTH],
-            second_links: [0; LOG_LENGTH],
+            words: [Store::default(); WORDS],
+            contested_until: [0; WORDS],
+            earlier: [[Store::default(); LOG_LENGTH]; 2],
             last_address: [0; SITES],
             last_event: None,
         }
@@ -128,7 +115,7 @@ impl StoreBuffer {
     /// Whether the machine has no aliasing, so that only the clock need run.
     #[inline(always)]
     pub fn is_off(&self) -> bool {
-        self.is_off
+        self.now >= OFF
     }
 
     /// Starts the next access. Its time serves the data cache too, which saves a second counter.
@@ -146,21 +133,26 @@ impl StoreBuffer {
     /// Whether a recent store to this word of another page may be mistaken for an access to `address`.
     #[inline(always)]
     fn is_suspect(&self, address: u64) -> bool {
-        let Word { expiry, holder } = self.words[word_of(address)];
+        let last = self.words[word_of(address)];
         // Either half of this test alone is often true, and the host could not predict it.
-        !same_page(select_unpredictable(expiry >= self.now, holder, address), address)
+        !same_page(select_unpredictable(last.stamp >= self.now, last.address, address), address)
     }
 
-    /// Logs a store of at most a word. `holders` are for its first word, and its second if it has one.
+    /// Makes a store the last to the word of `part`, which is its first or its second.
     #[inline(always)]
-    fn record(&mut self, address: u64, size: u64, holders: (u64, Option<u64>)) {
-        let expiry = self.now + self.window;
-        let mut hold =
-            |address, holder| mem::replace(&mut self.words[word_of(address)], Word { expiry, holder }).expiry;
-        self.log[entry_of(expiry)] = Logged { address, link: hold(address, holders.0) + size };
-        if let Some(holder) = holders.1 {
-            self.second_links[entry_of(expiry)] = hold(address.wrapping_add(WORD), holder);
-        }
+    fn record(&mut self, address: u64, size: u64, part: u64, is_second: bool) {
+        let stamp = self.now + self.window + size;
+        let (last, earlier) =
+            (&mut self.words[word_of(part)], &mut self.earlier[usize::from(is_second)][entry_of(stamp)]);
+        // By field: the host cannot forward two recent stores to one wide load.
+        earlier.stamp = mem::replace(&mut last.stamp, stamp);
+        earlier.address = mem::replace(&mut last.address, address);
+    }
+
+    /// Takes a store to a whole aligned word, which hides all before it.
+    #[inline(always)]
+    pub fn cover(&mut self, address: u64) {
+        self.words[word_of(address)] = Store { stamp: self.now + self.window + WORD, address };
     }
 
     /// Takes an access of at most a word if it plainly aliases nothing; otherwise nothing changes.
@@ -171,67 +163,65 @@ impl StoreBuffer {
             return false;
         }
         if is_store {
-            self.record(address, size.into(), (address, second));
+            self.record(address, size.into(), address, false);
+            second.into_iter().for_each(|second| self.record(address, size.into(), second, true));
         }
         true
     }
 
-    /// Takes any access by the instruction at `site`, whose block was entered at the time `execution`.
+    /// Takes a load of at most a word by the instruction at `site`, whose block was entered at `execution`.
     #[inline(always)]
-    pub fn take(&mut self, site: Site, execution: Clock, access: Access, mut found: impl FnMut(Alias)) {
-        let (mut address, mut left) = (access.address, u64::from(access.size));
-        loop {
-            let size = left.min(WORD);
-            if access.is_store {
-                self.store(address, size);
-            } else if let Some(store) = self.mistaken_store(address, size) {
-                let (is_event, stalls) = self.classify(site, execution, address);
-                found(Alias { load: address, store, is_event, stalls });
-            }
-            if left == size {
-                return;
-            }
-            (address, left) = (address.wrapping_add(WORD), left - WORD);
-            self.advance();
+    pub fn load(
+        &mut self,
+        site: Site,
+        execution: Clock,
+        address: u64,
+        size: u64,
+        second: Option<u64>,
+    ) -> Option<Alias> {
+        let store = self.mistaken_store(address, size, second)?;
+        let (is_event, stalls) = self.classify(site, execution, address);
+        Some(Alias { load: address, store, is_event, stalls })
+    }
+
+    /// Takes a store of at most a word.
+    #[inline(always)]
+    pub fn store(&mut self, address: u64, size: u64, second: Option<u64>) {
+        self.claim(address, size, address, false);
+        second.into_iter().for_each(|second| self.claim(address, size, second, true));
+    }
+
+    /// [`Self::record`], where the word may be contested.
+    #[inline(always)]
+    fn claim(&mut self, address: u64, size: u64, part: u64, is_second: bool) {
+        let (last, until) = (self.words[word_of(part)], &mut self.contested_until[word_of(part)]);
+        if !same_page(last.address & !CONTESTED, address) {
+            *until = last.stamp;
         }
-    }
-
-    #[inline(always)]
-    fn store(&mut self, address: u64, size: u64) {
-        let holders = (self.claim(address), second_word(address, size).map(|second| self.claim(second)));
-        self.record(address, size, holders);
-    }
-
-    /// Who holds the word of `address` once that is stored to.
-    #[inline(always)]
-    fn claim(&mut self, address: u64) -> u64 {
-        let (word, Word { expiry, holder }) = (word_of(address), self.words[word_of(address)]);
-        let (last, others_leave) = if holder == CONTESTED { self.contest[word] } else { (holder, 0) };
-        let others_leave = if same_page(last, address) { others_leave } else { expiry };
-        self.contest[word] = (address, others_leave);
-        if others_leave > self.now { CONTESTED } else { address }
+        let contested = if *until >= self.now + STEP { CONTESTED } else { 0 };
+        self.record(address | contested, size, part, is_second);
     }
 
     /// The address of the youngest store that looks like the load, if it is elsewhere.
     #[inline(always)]
-    fn mistaken_store(&self, address: u64, size: u64) -> Option<u64> {
+    fn mistaken_store(&self, address: u64, size: u64, second: Option<u64>) -> Option<u64> {
         let youngest_in = |part: u64| {
-            let mut expiry = self.words[word_of(part)].expiry;
-            while expiry >= self.now {
-                let Logged { address: store, link } = self.log[entry_of(expiry)];
-                if look_alike(address, size, store, link % STEP) {
-                    return Some((expiry, store));
+            let mut store = self.words[word_of(part)];
+            while store.stamp >= self.now {
+                if look_alike(address, size, store.address, store.stamp % STEP) {
+                    return Some((store.stamp, store.address & !CONTESTED));
                 }
-                let is_first = word_of(store) == word_of(part);
-                expiry = if is_first { link - link % STEP } else { self.second_links[entry_of(expiry)] };
+                store =
+                    self.earlier[usize::from(word_of(store.address) != word_of(part))][entry_of(store.stamp)];
             }
             None
         };
-        let (_, store) = youngest_in(address).max(second_word(address, size).and_then(youngest_in))?;
+        let (_, store) = youngest_in(address).max(second.and_then(youngest_in))?;
         (address.abs_diff(store) >= WORD).then_some(store)
     }
 
     /// Whether an aliased word is a new event, and whether it stalls.
+    #[inline(always)]
     fn classify(&mut self, site: Site, execution: Clock, address: u64) -> (bool, bool) {
         match self.last_event {
             Some((last, when, stalls)) if (last, when) == (site, execution) => (false, stalls),

@@ -1,11 +1,11 @@
-//! A set-associative table: a cache, a TLB or a branch target buffer.
+//! What all set-associative tables share: caches, TLBs and the branch target buffer.
 //!
 //! A hit only records the time of use, and even that may be put off. Every policy picks its victim from
 //! those times, so all of them share one short path for hits, and pay for their bookkeeping on a miss.
 
 use std::hint::select_unpredictable;
 
-use crate::spec::{CacheSpec, MAX_INNER_ENTRIES, Policy, TlbSpec};
+use crate::spec::{CacheSpec, Policy, TlbSpec};
 
 /// Orders uses. It starts at 0, which stands for "never".
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,7 +65,7 @@ impl Geometry {
 
     #[inline(always)]
     pub fn set_number(&self, unit: u64) -> usize {
-        if self.set_mask == 0 { self.any_set_number(unit) } else { (unit & self.set_mask) as usize }
+        if self.set_mask == 0 { self.any_set_number(unit) } else { self.usual_set_number(unit) }
     }
 
     #[cold]
@@ -74,81 +74,93 @@ impl Geometry {
         (if self.sets & mask == 0 { number & mask } else { number % self.sets }) as usize
     }
 
-    /// The way to replace, in a set whose ways were last used at these times. Of equals it is the first.
+    /// Whether it has eight ways, a simple index and no random choice.
+    pub fn is_usual(&self) -> bool {
+        self.ways == 8 && self.set_mask != 0 && self.policy != Policy::Random
+    }
+
     #[inline(always)]
-    pub fn victim(&mut self, used: &[u64]) -> usize {
+    pub fn usual_set_number(&self, unit: u64) -> usize {
+        (unit & self.set_mask) as usize
+    }
+
+    #[inline(always)]
+    pub fn usual_victim(&self, set: &[Way; 8]) -> usize {
+        if self.policy == Policy::Plru { tree_of_eight(set) } else { oldest(set) }
+    }
+
+    /// The way to replace in `set`. Of equals it is the first.
+    #[inline(always)]
+    pub fn victim(&mut self, set: &[Way]) -> usize {
         match self.policy {
-            Policy::Lru => {
-                let older = |(way, oldest), (next, &time)| {
-                    (select_unpredictable(time < oldest, next, way), u64::min(time, oldest))
-                };
-                used.iter().enumerate().fold((0, u64::MAX), older).0
-            }
-            Policy::Plru => match used.try_into() {
+            Policy::Lru => oldest(set),
+            Policy::Plru => match set.try_into() {
                 Ok(eight) => tree_of_eight(eight),
-                Err(_) => tree(used),
+                Err(_) => tree(set),
             },
-            Policy::Random => self.random_victim(used),
+            Policy::Random => self.random_victim(set),
         }
     }
 
-    /// Like [`Self::victim`], where a way may have a `later` use than `used` says.
+    /// Like [`Self::victim`], where a way may have a `later` use than `set` says.
     #[inline(always)]
-    fn true_victim(&mut self, used: &mut [u64], later: impl Fn(usize) -> u64) -> usize {
+    pub fn true_victim(&mut self, set: &mut [Way], later: impl Fn(usize) -> u64) -> usize {
         if self.policy != Policy::Lru {
-            used.iter_mut().enumerate().for_each(|(way, time)| *time = later(way).max(*time));
-            return self.victim(used);
+            set.iter_mut().enumerate().for_each(|(way, [_, time])| *time = later(way).max(*time));
+            return self.victim(set);
         }
         // A later use can only save a way, so only the victim need be asked about.
         loop {
-            let way = self.victim(used);
+            let way = self.victim(set);
+            let [_, known] = &mut set[way];
             match later(way) {
-                time if time > used[way] => used[way] = time,
+                time if time > *known => *known = time,
                 _ => return way,
             }
         }
     }
 
     #[inline(never)]
-    fn random_victim(&mut self, used: &[u64]) -> usize {
-        used.iter().position(|&time| time == 0).unwrap_or_else(|| {
+    fn random_victim(&mut self, set: &[Way]) -> usize {
+        set.iter().position(|&[_, time]| time == 0).unwrap_or_else(|| {
             self.random ^= self.random << 13;
             self.random ^= self.random >> 7;
             self.random ^= self.random << 17;
-            (((self.random >> 32) * used.len() as u64) >> 32) as usize
+            (((self.random >> 32) * set.len() as u64) >> 32) as usize
         })
     }
 }
 
+/// What one way of a set holds, and when that was last used.
+pub(crate) type Way = [u64; 2];
+
+#[inline(always)]
+fn oldest(set: &[Way]) -> usize {
+    let older = |(way, oldest), (next, &[_, time]): (usize, &Way)| {
+        (select_unpredictable(time < oldest, next, way), u64::min(time, oldest))
+    };
+    set.iter().enumerate().fold((0, u64::MAX), older).0
+}
+
 /// Each node of the pseudo-LRU tree points to the half that was not used last.
 #[inline(never)]
-fn tree(used: &[u64]) -> usize {
-    match used.split_at(used.len() / 2) {
+fn tree(set: &[Way]) -> usize {
+    let newest = |ways: &[Way]| ways.iter().map(|&[_, time]| time).max();
+    match set.split_at(set.len() / 2) {
         ([], _) => 0,
-        (low, high) if high.iter().max() < low.iter().max() => low.len() + tree(high),
+        (low, high) if newest(high) < newest(low) => low.len() + tree(high),
         (low, _) => tree(low),
     }
 }
 
 /// [`tree`] for the usual number of ways, without a branch.
 #[inline(always)]
-fn tree_of_eight(used: &[u64; 8]) -> usize {
-    let pair = |way: usize| used[way].max(used[way + 1]);
+fn tree_of_eight(set: &[Way; 8]) -> usize {
+    let used = |way: usize| set[way][1];
+    let pair = |way: usize| used(way).max(used(way + 1));
     let half = 4 * usize::from(pair(4).max(pair(6)) < pair(0).max(pair(2)));
     let quarter = half + 2 * usize::from(pair(half + 2) < pair(half));
-    quarter + usize::from(used[quarter + 1] < used[quarter])
-}
-
-/// A slot holds its unit's *key*, which is never 0. So zeroes mean empty, and a large cache is untouched
-/// zero pages until the guest fills it.
-#[inline(always)]
-pub(crate) fn key(unit: u64) -> u64 {
-    unit.wrapping_add(1)
-}
-
-#[inline(always)]
-fn unit_of(key: u64) -> u64 {
-    key.wrapping_sub(1)
+    quarter + usize::from(used(quarter + 1) < used(quarter))
 }
 
 /// How many words fill one of the host's cache lines.
@@ -159,124 +171,6 @@ pub(crate) const HOST_LINE: usize = 8;
 pub(crate) fn first_aligned(words: &[u64]) -> usize {
     (words.as_ptr().addr() / size_of::<u64>()).wrapping_neg() % HOST_LINE
 }
-
-const HINTS: usize = 4096;
-
-/// A place in an [`InnerTable`].
-pub(crate) type Slot = u16;
-
-const SLOTS: usize = MAX_INNER_ENTRIES as usize;
-
-/// A table that is consulted all the time.
-pub(crate) struct InnerTable {
-    geometry: Geometry,
-    /// The key of every [`Slot`], and then its time of use. So no index is checked.
-    words: Box<[u64; 2 * SLOTS]>,
-    first_slot: usize,
-    /// By the low bits of a unit: where such a unit was last found. A wrong hint costs only time.
-    hints: Box<[Slot; HINTS]>,
-}
-
-impl InnerTable {
-    pub fn new(geometry: Geometry) -> Self {
-        let words = filled(0);
-        let first_slot = first_aligned(&words[..]).min(SLOTS - geometry.entries());
-        Self { geometry, words, first_slot, hints: filled(first_slot as Slot) }
-    }
-
-    /// The size of a line or page.
-    #[inline(always)]
-    pub fn unit_size(&self) -> u64 {
-        1 << self.geometry.shift
-    }
-
-    /// The line or page that holds `address`.
-    #[inline(always)]
-    pub fn unit(&self, address: u64) -> u64 {
-        address >> self.geometry.shift
-    }
-
-    /// The last address that shares an entry with `address`.
-    #[inline(always)]
-    pub fn last_byte(&self, address: u64) -> u64 {
-        address | (self.unit_size() - 1)
-    }
-
-    /// A number above every slot in use.
-    pub fn slots(&self) -> usize {
-        self.first_slot + self.geometry.entries()
-    }
-
-    /// The unit in `slot`.
-    #[inline(always)]
-    pub fn holds(&self, slot: Slot) -> u64 {
-        unit_of(self.words[usize::from(slot)])
-    }
-
-    /// When `slot` was last used, as far as the table has been told.
-    #[inline(always)]
-    pub fn used(&self, slot: Slot) -> Clock {
-        Clock(self.words[SLOTS + usize::from(slot)])
-    }
-
-    /// Records the last use of `slot`.
-    #[inline(always)]
-    pub fn touch(&mut self, slot: Slot, time: Clock) {
-        self.words[SLOTS + usize::from(slot)] = time.0;
-    }
-
-    /// Looks for `unit`. If it is absent, gives the slot to [`Self::fill`].
-    ///
-    /// `untold` gives the last use of a slot and its unit that the table has not been told of, if the
-    /// caller puts any off. The time of the slot to fill is then up to date.
-    #[inline(always)]
-    pub fn find(&mut self, unit: u64, untold: Option<impl Fn(Slot, u64) -> Clock>) -> Result<Slot, Slot> {
-        match self.geometry.ways {
-            4 => self.search::<4>(unit, untold),
-            8 => self.search::<8>(unit, untold),
-            _ => self.hinted(unit).map_or_else(|| self.search::<0>(unit, untold), Ok),
-        }
-    }
-
-    /// The slot of `unit`, if it is where [`Self::find`] last saw it.
-    #[inline(always)]
-    pub fn hinted(&self, unit: u64) -> Option<Slot> {
-        Some(self.hints[unit as usize % HINTS]).filter(|&slot| self.words[usize::from(slot)] == key(unit))
-    }
-
-    /// Puts `unit` in `slot`.
-    #[inline(always)]
-    pub fn fill(&mut self, slot: Slot, unit: u64) {
-        self.words[usize::from(slot)] = key(unit);
-    }
-
-    /// `WAYS` is 0 or the number of ways, which unrolls every loop.
-    #[inline(always)]
-    fn search<const WAYS: usize>(
-        &mut self,
-        unit: u64,
-        untold: Option<impl Fn(Slot, u64) -> Clock>,
-    ) -> Result<Slot, Slot> {
-        let ways = if WAYS == 0 { self.geometry.ways } else { WAYS };
-        let set = self.first_slot + self.geometry.set_number(unit) * ways;
-        let (keys, used) = self.words.split_at_mut(SLOTS);
-        let (keys, used) = (&keys[set..][..ways], &mut used[set..][..ways]);
-        let slot = |way: usize| (set + way) as Slot;
-        let found = match (keys.iter().position(|&held| held == key(unit)), untold) {
-            (Some(way), _) => Ok(way),
-            (None, None) => Err(self.geometry.victim(used)),
-            (None, Some(untold)) => {
-                Err(self.geometry.true_victim(used, |way| untold(slot(way), unit_of(keys[way])).0))
-            }
-        };
-        let (Ok(way) | Err(way)) = found;
-        self.hints[unit as usize % HINTS] = slot(way);
-        found.map(slot).map_err(slot)
-    }
-}
-
-/// For [`InnerTable::find`], where every use is told at once.
-pub(crate) const ALL_TOLD: Option<fn(Slot, u64) -> Clock> = None;
 
 /// A large array that never passes through the stack, of which QEMU gives a thread only 256 KiB.
 pub(crate) fn filled<T: Clone, const LENGTH: usize>(value: T) -> Box<[T; LENGTH]> {

@@ -1,93 +1,132 @@
-//! Shortcuts into the level-1 data cache and its TLB, which make a hit in both, in any way, one comparison
-//! and one store. Lines that compete for a shortcut cost time and change no count.
+//! The level-1 data cache and its TLB.
+//!
+//! A table of shortcuts makes a hit in both, in any way, one comparison and two stores. Lines that compete
+//! for a shortcut cost time and change no count.
 
-use crate::cache::{Clock, Geometry, Slot, filled};
-use crate::first_level::{Borrower, FirstLevel, Missed};
+use crate::cache::{Clock, Geometry};
+use crate::inner_table::{ALL_TOLD, InnerTable, ShortSlot, Slot};
 use crate::spec::Spec;
 
-/// A shortcut serves this many bytes. A cache with shorter lines has none.
+/// A shortcut serves this many bytes.
 const GRAIN: u64 = 64;
-/// How many shortcuts there are, and how many of the cache's slots they can lead to.
-const SHORTCUTS: u64 = 4096;
-/// A shortcut that no grain matches.
-const VACANT: u64 = 1 << 63;
+const SHORTCUTS: usize = 4096;
+/// How many shortcuts the smallest page has.
+const RUN: usize = 64;
 
+/// The slots in which a line and its page were. If the line is still there then so is the page, whose
+/// eviction removes its shortcuts.
 struct Shortcuts {
-    /// By the low bits of a grain: its slot less the grain. For any other grain with those low bits, the
-    /// sum is then no slot below `SHORTCUTS`.
-    table: Box<[u64; SHORTCUTS as usize]>,
-    grains_in_line: u64,
+    lines: [ShortSlot; SHORTCUTS],
+    pages: [ShortSlot; SHORTCUTS],
 }
 
 impl Shortcuts {
     #[inline(always)]
-    fn of(&mut self, grain: u64) -> &mut u64 {
-        &mut self.table[(grain % SHORTCUTS) as usize]
-    }
-}
-
-impl Borrower for Shortcuts {
-    const KEEPS_TIMES: bool = false;
-
-    fn last_use(&self, _: Slot, _: u64) -> Clock {
-        Clock::default()
+    fn set(&mut self, address: u64, line: ShortSlot, page: ShortSlot) {
+        (self.lines[shortcut_of(address)], self.pages[shortcut_of(address)]) = (line, page);
     }
 
+    /// Removes those that lead to the slot `page`, among the ones for `size` bytes from `address`.
     #[inline(always)]
-    fn call_in(&mut self, _: Slot, line: u64) {
-        match self.grains_in_line {
-            1 => *self.of(line) = VACANT,
-            grains => (0..grains).for_each(|grain| *self.of(line * grains + grain) = VACANT),
+    fn remove(&mut self, page: ShortSlot, address: u64, size: u64) {
+        let first = shortcut_of(address) / RUN;
+        for run in first..(first + (size / GRAIN) as usize / RUN).min(SHORTCUTS / RUN) {
+            let (lines, pages) = (&mut self.lines[run * RUN..][..RUN], &self.pages[run * RUN..][..RUN]);
+            for (line, &other) in lines.iter_mut().zip(pages) {
+                *line = if other == page { ShortSlot::NONE } else { *line };
+            }
         }
     }
 }
 
 pub(crate) struct Data {
+    /// By the low bits of a grain.
     shortcuts: Shortcuts,
-    level: FirstLevel,
+    cache: InnerTable,
+    tlb: InnerTable,
+    is_usual: bool,
+}
+
+#[inline(always)]
+fn shortcut_of(address: u64) -> usize {
+    (address / GRAIN) as usize % SHORTCUTS
 }
 
 impl Data {
     pub fn new(spec: &Spec) -> Self {
+        let cache = InnerTable::new(Geometry::cache(&spec.l1d));
         Self {
-            shortcuts: Shortcuts { table: filled(VACANT), grains_in_line: spec.l1d.line / GRAIN },
-            level: FirstLevel::new(Geometry::cache(&spec.l1d), Geometry::tlb(&spec.dtlb, spec.page)),
+            shortcuts: Shortcuts { lines: [ShortSlot::NONE; SHORTCUTS], pages: [ShortSlot::NONE; SHORTCUTS] },
+            is_usual: cache.is_usual() && spec.l1d.line <= 2 * GRAIN,
+            cache,
+            tlb: InnerTable::new(Geometry::tlb(&spec.dtlb, spec.page)),
         }
     }
 
-    /// Uses the bytes from `first` to `last` if they lie in one grain that has a shortcut; otherwise nothing
-    /// changes.
+    /// The last address in the line of `address`.
     #[inline(always)]
-    pub fn quick_hit(&mut self, first: u64, last: u64, now: Clock) -> bool {
-        let grain = first / GRAIN;
-        let slot = grain.wrapping_add(*self.shortcuts.of(grain));
-        let hit = slot < SHORTCUTS && last / GRAIN == grain;
+    pub fn line_end(&self, address: u64) -> u64 {
+        self.cache.last_byte(address)
+    }
+
+    /// Uses the line of `address` if it has a shortcut; otherwise nothing changes.
+    #[inline(always)]
+    pub fn quick_hit(&mut self, address: u64, now: Clock) -> bool {
+        let (line, page) =
+            (self.shortcuts.lines[shortcut_of(address)], self.shortcuts.pages[shortcut_of(address)]);
+        let hit = self.cache.holds(line.slot(), address);
         if hit {
-            self.level.cache.touch(slot as Slot, now);
+            self.cache.touch(line.slot(), now);
+            self.tlb.touch(page.slot(), now);
         }
         hit
     }
 
-    /// Uses the bytes from `address` to `last`, and tells `missed` of each miss with its address.
+    /// Uses the line of `address` and says whether it was there, if that is simple: the cache is of the
+    /// usual kind, and the page is where it was last seen. Otherwise nothing changes.
     #[inline(always)]
-    pub fn access(
-        &mut self,
-        mut address: u64,
-        last: u64,
-        mut clock: Clock,
-        mut missed: impl FnMut(u64, Missed),
-    ) {
-        loop {
-            let slot =
-                self.level.access(address, clock.tick(), &mut self.shortcuts, |table| missed(address, table));
-            if u64::from(slot) < SHORTCUTS && self.shortcuts.grains_in_line > 0 {
-                *self.shortcuts.of(address / GRAIN) = u64::from(slot).wrapping_sub(address / GRAIN);
+    pub fn quick_look(&mut self, address: u64, now: Clock) -> Option<bool> {
+        let page = self.tlb.hinted(address).filter(|_| self.is_usual)?;
+        self.tlb.touch(page.slot(), now);
+        let found = self.cache.find_quickly(address);
+        let (Ok(line) | Err(line)) = found;
+        self.shortcuts.set(self.cache.first_byte(address), line, page);
+        self.shortcuts.set(self.line_end(address), line, page);
+        self.cache.fill(line.slot(), address);
+        self.cache.touch(line.slot(), now);
+        Some(found.is_ok())
+    }
+
+    /// Uses the page of `address`, and gives its slot and whether it was there.
+    #[inline(always)]
+    pub fn use_page(&mut self, address: u64, now: Clock) -> (Slot, bool) {
+        let found =
+            self.tlb.hinted(address).map_or_else(|| self.tlb.find(address, ALL_TOLD), |page| Ok(page.slot()));
+        let (Ok(page) | Err(page)) = found;
+        if found.is_err() {
+            if let Some(short) = page.shortened() {
+                self.shortcuts.remove(short, self.tlb.first_byte(self.tlb.held(page)), self.tlb.unit_size());
             }
-            let end = self.level.cache.last_byte(address);
-            if end >= last {
-                return;
-            }
-            address = end + 1;
+            self.tlb.fill(page, address);
         }
+        self.tlb.hint(address, page);
+        self.tlb.touch(page, now);
+        (page, found.is_ok())
+    }
+
+    /// Uses the line of `address`, whose page is in the slot `page`, and says whether it was there.
+    #[inline(never)]
+    pub fn use_line(&mut self, address: u64, page: Slot, now: Clock) -> bool {
+        let found = self.cache.find(address, ALL_TOLD);
+        let (Ok(line) | Err(line)) = found;
+        self.cache.fill(line, address);
+        self.cache.touch(line, now);
+        let (line, page) =
+            line.shortened().zip(page.shortened()).unwrap_or((ShortSlot::NONE, ShortSlot::NONE));
+        // Every grain of the line, or one could keep the page of what this slot held before.
+        for grain in (self.cache.first_byte(address)..=self.line_end(address)).step_by(GRAIN as usize) {
+            self.shortcuts.set(grain, line, page);
+        }
+        found.is_ok()
     }
 }

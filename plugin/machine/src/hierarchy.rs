@@ -1,64 +1,86 @@
 //! The caches and the TLB behind level 1, which code and data share.
 //!
-//! Nothing acts back from the last level, so its accesses wait in a queue and are served together. That lets
-//! the host fetch many of its sets at once.
+//! Nothing acts back from here, so misses wait in a queue and are served together, one level after the other.
+//! The guest then never waits for them, and the host can fetch many sets at once.
 
-use std::hint::black_box;
 use std::mem;
 
 use crate::block::Site;
 use crate::cache::{Clock, Geometry};
-use crate::counts::{Counter, Counts};
-use crate::outer_table::OuterTable;
+use crate::counts::Counter;
+use crate::outer_table::{OuterTable, Request};
 use crate::spec::Spec;
 use crate::tally::Tally;
 
-/// Why the last level is asked for a line.
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+/// Why a line or a page is asked for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Purpose {
     Code,
     Data,
-    /// For the rest of the last data access, which missed once already if that did.
+    /// For the rest of the last data access, which has missed this level already if that did.
     MoreData,
+    #[default]
     Prefetch,
 }
 
-#[derive(Clone, Copy)]
-struct Request {
-    address: u64,
+#[derive(Clone, Copy, Default)]
+struct Cause {
     site: Site,
     purpose: Purpose,
+}
+
+/// How many requests a queue holds.
+const QUEUE: usize = 256;
+
+struct Queue {
+    requests: Box<[Request<Cause>; QUEUE]>,
+    length: usize,
+}
+
+impl Queue {
+    fn new() -> Self {
+        Self { requests: Box::new([Request::default(); QUEUE]), length: 0 }
+    }
+
+    /// Adds a request if it is `wanted`. It is written in any case: the host could not predict a test.
+    #[inline(always)]
+    fn push(&mut self, address: u64, site: Site, purpose: Purpose, wanted: bool) {
+        let request = &mut self.requests[self.length % QUEUE];
+        (request.address, request.note) = (address, Cause { site, purpose });
+        self.length += usize::from(wanted);
+    }
+
+    fn take(&mut self) -> &mut [Request<Cause>] {
+        &mut self.requests[..mem::take(&mut self.length)]
+    }
 }
 
 /// The last level-1 data miss, to recognize the rest of the same access.
 #[derive(Default)]
 struct LastMiss {
-    /// The last byte of its line, if the access ended close enough to run on into the next; otherwise 0.
-    boundary: u64,
+    address: u64,
     site: Site,
     /// When the site's block was entered.
     execution: Clock,
-    reached_last_level: bool,
 }
 
 /// The widest access of any target, in bytes.
 const WIDEST_ACCESS: u64 = 32;
 /// How many runs of consecutive lines the prefetcher follows.
 const STREAMS: usize = 32;
-/// How many requests are served together.
-const QUEUE: usize = 64;
 
 /// Each level is filled on a miss and evicts on its own, as in Cachegrind. Write-backs are not modelled.
 pub(crate) struct Outer {
     tlb: OuterTable,
+    pages: Queue,
     l2: Option<OuterTable>,
     ll: OuterTable,
-    queue: [Request; QUEUE],
-    queued: usize,
-    /// Whether the last data request that was served missed.
-    data_missed: bool,
-    /// The last data line that missed level 1 in each of some recent 4 KiB regions, if prefetching.
-    streams: Option<[u64; STREAMS]>,
+    lines: Queue,
+    /// Whether the last data request missed level 2, and the last level.
+    data_missed: [bool; 2],
+    /// The last data line that missed level 1 in each of some recent 4 KiB regions.
+    streams: [u64; STREAMS],
+    prefetches: bool,
     data_line: u64,
     last_miss: LastMiss,
 }
@@ -67,95 +89,120 @@ impl Outer {
     pub fn new(spec: &Spec) -> Self {
         Self {
             tlb: OuterTable::new(Geometry::tlb(&spec.stlb, spec.page)),
+            pages: Queue::new(),
             l2: spec.l2.as_ref().map(Geometry::cache).map(OuterTable::new),
             ll: OuterTable::new(Geometry::cache(&spec.ll)),
-            queue: [Request { address: 0, site: Site(0), purpose: Purpose::Prefetch }; QUEUE],
-            queued: 0,
-            data_missed: false,
-            streams: spec.prefetch.then_some([0; STREAMS]),
+            lines: Queue::new(),
+            data_missed: [false; 2],
+            streams: [0; STREAMS],
+            prefetches: spec.prefetch,
             data_line: spec.l1d.line,
             last_miss: LastMiss::default(),
         }
     }
 
-    /// Serves and counts a miss of the TLB whose counter is `level_1`.
-    #[inline(never)]
-    pub fn translate(&mut self, address: u64, level_1: Counter, counts: &mut Counts) {
-        counts[level_1] += 1;
-        counts[Counter::PageWalks] += u64::from(!self.tlb.access(address));
+    /// Takes a miss of the TLB for code or for data.
+    #[inline(always)]
+    pub fn translate(&mut self, address: u64, site: Site, purpose: Purpose, tally: &mut Tally) {
+        self.pages.push(address, site, purpose, true);
+        if self.pages.length == QUEUE {
+            self.serve_pages(tally);
+        }
     }
 
-    /// Serves and counts a miss of the level-1 instruction cache.
+    /// Takes a miss of the level-1 instruction cache.
     pub fn fetch_code(&mut self, address: u64, site: Site, tally: &mut Tally) {
-        let went_on = self.fetch(Request { address, site, purpose: Purpose::Code }, tally);
-        self.count(tally.at(site), Counter::L1iMisses, true, went_on);
+        self.lines.push(address, site, Purpose::Code, true);
+        self.make_room(tally);
     }
 
-    /// Serves and counts a miss of the level-1 data cache, in the block that was entered at `execution`.
+    /// Takes a miss of the level-1 data cache, in the block that was entered at `execution`.
     ///
     /// An access that straddles two lines counts as one miss at most, as in Cachegrind. That holds too
     /// when the emulator reports a vector access in pieces.
     #[inline(always)]
     pub fn fetch_data(&mut self, address: u64, site: Site, execution: Clock, tally: &mut Tally) {
-        let (line, last) = (address & !(self.data_line - 1), &self.last_miss);
-        let continues = (last.boundary, last.site, last.execution) == (line.wrapping_sub(1), site, execution);
-        let went_on_before = continues && last.reached_last_level;
-        let purpose = if went_on_before { Purpose::MoreData } else { Purpose::Data };
-        let went_on = self.fetch(Request { address, site, purpose }, tally);
-        self.count(tally.at(site), Counter::L1dMisses, !continues, went_on & !went_on_before);
+        let line = address & self.data_line.wrapping_neg();
+        let last = mem::replace(&mut self.last_miss, LastMiss { address, site, execution });
+        let continues = (last.execution, last.site) == (execution, site)
+            && (1..WIDEST_ACCESS.min(self.data_line + 1)).contains(&line.wrapping_sub(last.address));
+        self.lines.push(address, site, if continues { Purpose::MoreData } else { Purpose::Data }, true);
 
-        let last_byte = address | (self.data_line - 1);
-        let boundary = if last_byte - address + 1 < WIDEST_ACCESS { last_byte } else { 0 };
-        self.last_miss = LastMiss { boundary, site, execution, reached_last_level: went_on };
-
-        let Some(streams) = &mut self.streams else { return };
+        // If a data miss is next to its region's last one, the line beyond comes free.
         let region = (line >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - STREAMS.ilog2());
-        let step = line.wrapping_sub(mem::replace(&mut streams[region as usize], line));
-        if step == self.data_line || step == self.data_line.wrapping_neg() {
-            self.prefetch(line.wrapping_add(step), tally);
-        }
-    }
-
-    /// If a data miss is next to its region's last one, the line beyond comes free.
-    #[inline(never)]
-    fn prefetch(&mut self, address: u64, tally: &mut Tally) {
-        self.fetch(Request { address, site: Site(0), purpose: Purpose::Prefetch }, tally);
-    }
-
-    /// Says whether the request goes on to the last level.
-    #[inline(always)]
-    fn fetch(&mut self, request: Request, tally: &mut Tally) -> bool {
-        let goes_on = !self.l2.as_mut().is_some_and(|l2| l2.access(request.address));
-        // Written in any case: the host could not predict a test of it.
-        self.queue[self.queued % QUEUE] = request;
-        self.queued += usize::from(goes_on);
-        if self.queued == QUEUE {
-            self.serve(tally);
-        }
-        goes_on
+        let step = line.wrapping_sub(mem::replace(&mut self.streams[region as usize], line));
+        let is_stream = (step == self.data_line) | (step == self.data_line.wrapping_neg());
+        self.lines.push(line.wrapping_add(step), site, Purpose::Prefetch, is_stream & self.prefetches);
+        self.make_room(tally);
     }
 
     #[inline(always)]
-    fn count(&self, counts: &mut Counts, level_1: Counter, missed: bool, missed_next: bool) {
-        counts[level_1] += u64::from(missed);
-        counts[Counter::L2Misses] += u64::from(missed_next & self.l2.is_some());
+    fn make_room(&mut self, tally: &mut Tally) {
+        if self.lines.length > QUEUE - 2 {
+            self.serve_lines(tally);
+        }
     }
 
-    /// Empties the queue, and counts the last level's misses.
+    /// Serves and counts all that waits.
+    pub fn serve(&mut self, tally: &mut Tally) {
+        self.serve_pages(tally);
+        self.serve_lines(tally);
+    }
+
     #[cold]
     #[inline(never)]
-    pub fn serve(&mut self, tally: &mut Tally) {
-        let queue = &self.queue[..mem::take(&mut self.queued)];
-        black_box(queue.iter().fold(0, |sum, request| sum ^ self.ll.peek(request.address)));
-        for &Request { address, site, purpose } in queue {
-            let missed = !self.ll.access(address);
-            let is_paid = purpose == Purpose::Prefetch || purpose == Purpose::MoreData && self.data_missed;
-            if matches!(purpose, Purpose::Data | Purpose::MoreData) {
-                self.data_missed = missed;
-            }
-            if missed && !is_paid {
-                tally.at(site)[Counter::LlMisses] += 1;
-            }
+    fn serve_pages(&mut self, tally: &mut Tally) {
+        let requests = self.pages.take();
+        self.tlb.serve(requests);
+        for &mut Request { missed, note: Cause { site, purpose }, .. } in requests {
+            let counts = tally.at(site);
+            counts[if purpose == Purpose::Code { Counter::ItlbMisses } else { Counter::DtlbMisses }] += 1;
+            counts[Counter::PageWalks] += u64::from(missed);
         }
     }
+
+    #[cold]
+    #[inline(never)]
+    fn serve_lines(&mut self, tally: &mut Tally) {
+        let (requests, has_l2) = (self.lines.take(), self.l2.is_some());
+        match &mut self.l2 {
+            Some(l2) => l2.serve(requests),
+            None => requests.iter_mut().for_each(|request| request.missed = true),
+        }
+        let ([mut missed_l2, mut missed_ll], mut going_on) = (self.data_missed, 0);
+        for index in 0..requests.len() {
+            let mut request = requests[index];
+            let Cause { site, purpose } = request.note;
+            let (counts, level_1) = (tally.at(site), FIRST_LEVEL[purpose as usize]);
+            counts[level_1.0] += level_1.1;
+            if purpose == Purpose::MoreData && !missed_l2 {
+                request.note.purpose = Purpose::Data;
+            }
+            counts[Counter::L2Misses] += u64::from(has_l2 & is_counted(&request, &mut missed_l2));
+            requests[going_on] = request;
+            going_on += usize::from(request.missed);
+        }
+        let requests = &mut requests[..going_on];
+        self.ll.serve(requests);
+        for request in requests {
+            if is_counted(request, &mut missed_ll) {
+                tally.at(request.note.site)[Counter::LlMisses] += 1;
+            }
+        }
+        self.data_missed = [missed_l2, missed_ll];
+    }
+}
+
+/// By [`Purpose`]: what a request adds to which of level 1's counters.
+const FIRST_LEVEL: [(Counter, u64); 4] =
+    [(Counter::L1iMisses, 1), (Counter::L1dMisses, 1), (Counter::L1dMisses, 0), (Counter::L1dMisses, 0)];
+
+/// Whether `request` counts as a miss of a level, where `data_missed` follows the last one for data.
+#[inline(always)]
+fn is_counted(request: &Request<Cause>, data_missed: &mut bool) -> bool {
+    let purpose = request.note.purpose;
+    let is_paid = (purpose == Purpose::Prefetch) | (purpose == Purpose::MoreData) & *data_missed;
+    let is_data = matches!(purpose, Purpose::Data | Purpose::MoreData);
+    *data_missed = is_data & request.missed | !is_data & *data_missed;
+    request.missed & !is_paid
 }

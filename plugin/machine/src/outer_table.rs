@@ -1,113 +1,127 @@
 //! A set-associative table that only misses reach. It is large, so what counts is how few of the host's
-//! lines it touches.
+//! lines it touches. It takes many addresses at a time, so that its shape is looked at once for all.
 
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
 use std::mem;
 
-use crate::cache::{Clock, Geometry, HOST_LINE, first_aligned, key};
+use crate::cache::{Clock, Geometry, HOST_LINE, Way, first_aligned};
 use crate::spec::Policy;
 
-/// What a policy remembers to choose its victims.
-enum History {
+/// The sets, as each policy needs them. A way holds its unit's [`key`].
+enum Sets {
     /// Under LRU each set is in order of use, so that most searches end early.
-    InOrder,
-    /// The pseudo-LRU tree of each set of eight. Bit n is node n, whose children are 2n and 2n + 1.
-    Trees(Box<[u8]>),
-    /// When each slot was last used.
-    Times(Box<[u64]>, Clock),
+    InOrder(Box<[u64]>),
+    /// Sets of eight, and the pseudo-LRU tree of each. Bit n is node n, whose children are 2n and 2n + 1.
+    Trees(Box<[u64]>, Box<[u8]>),
+    Timed(Box<[Way]>, Clock),
 }
 
 pub(crate) struct OuterTable {
     geometry: Geometry,
-    keys: Box<[u64]>,
-    first_slot: usize,
-    history: History,
+    sets: Sets,
 }
 
-/// By way: the nodes of a tree of eight that lie above it, and their values when they point away from it.
+/// What is asked of a table, and its answer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Request<T> {
+    pub address: u64,
+    pub missed: bool,
+    /// The caller's own.
+    pub note: T,
+}
+
+/// By tree: the way that it points to.
+const VICTIMS: [u8; 256] = {
+    let (mut victims, mut tree) = ([0; 256], 0);
+    while tree < 256 {
+        let mut node = 1;
+        while node < 8 {
+            node = 2 * node + (tree >> node & 1);
+        }
+        victims[tree] = node as u8 - 8;
+        tree += 1;
+    }
+    victims
+};
+
+/// By way: the nodes of a tree that do not lie above it, and the others' values when they point away from it.
 const PATHS: [(u8, u8); 8] = [
-    (0b0001_0110, 0b0001_0110),
-    (0b0001_0110, 0b0000_0110),
-    (0b0010_0110, 0b0010_0010),
-    (0b0010_0110, 0b0000_0010),
-    (0b0100_1010, 0b0100_1000),
-    (0b0100_1010, 0b0000_1000),
-    (0b1000_1010, 0b1000_0000),
-    (0b1000_1010, 0b0000_0000),
+    (0b1110_1001, 0b0001_0110),
+    (0b1110_1001, 0b0000_0110),
+    (0b1101_1001, 0b0010_0010),
+    (0b1101_1001, 0b0000_0010),
+    (0b1011_0101, 0b0100_1000),
+    (0b1011_0101, 0b0000_1000),
+    (0b0111_0101, 0b1000_0000),
+    (0b0111_0101, 0b0000_0000),
 ];
 
-/// The way that holds `unit`, or `otherwise`. The host could not predict where a search would stop, so it
-/// never does.
+/// It is never 0. So zeroes mean empty, and a large cache is untouched zero pages until the guest fills it.
 #[inline(always)]
-fn way_of(keys: &[u64], unit: u64, otherwise: usize) -> usize {
-    keys.iter()
-        .enumerate()
-        .fold(otherwise, |found, (way, &held)| select_unpredictable(held == key(unit), way, found))
+fn key(unit: u64) -> u64 {
+    unit.wrapping_add(1)
+}
+
+fn aligned(keys: &mut [u64]) -> &mut [u64] {
+    let first = first_aligned(keys);
+    &mut keys[first..]
 }
 
 impl OuterTable {
     pub fn new(geometry: Geometry) -> Self {
-        let slots = || vec![0; geometry.entries() + HOST_LINE].into_boxed_slice();
-        let history = match (geometry.policy, geometry.ways) {
-            (Policy::Lru, _) => History::InOrder,
-            (Policy::Plru, 8) => History::Trees(vec![0; geometry.entries() / 8].into()),
-            _ => History::Times(slots(), Clock::default()),
+        let entries = geometry.entries();
+        let keys = || vec![0; entries + HOST_LINE].into();
+        let sets = match geometry.policy {
+            Policy::Lru => Sets::InOrder(keys()),
+            _ if geometry.is_usual() => Sets::Trees(keys(), vec![0; entries / 8].into()),
+            _ => Sets::Timed(vec![[0; 2]; entries].into(), Clock::default()),
         };
-        let keys = slots();
-        Self { first_slot: first_aligned(&keys), keys, history, geometry }
+        Self { geometry, sets }
     }
 
-    /// Reads both ends of the set of `address`, which makes the host fetch it.
-    #[inline(always)]
-    pub fn peek(&self, address: u64) -> u64 {
-        let set =
-            self.first_slot + self.geometry.set_number(address >> self.geometry.shift) * self.geometry.ways;
-        self.keys[set] ^ self.keys[set + self.geometry.ways - 1]
-    }
-
-    /// Uses `address`, bringing it in if need be, and says whether it was there.
-    #[inline(always)]
-    pub fn access(&mut self, address: u64) -> bool {
-        let unit = address >> self.geometry.shift;
-        let (number, ways) = (self.geometry.set_number(unit), self.geometry.ways);
-        let set = self.first_slot + number * ways;
-        let way = match &mut self.history {
-            History::InOrder => {
-                let mut moving = key(unit);
-                return self.keys[set..][..ways].iter_mut().any(|held| {
-                    mem::swap(held, &mut moving);
-                    moving == key(unit)
-                });
-            }
-            History::Trees(trees) => {
-                let tree = &mut trees[number];
-                let leaf = (0..3).fold(1, |node, _| 2 * node + usize::from(*tree >> node & 1));
-                let way = way_of(&self.keys[set..][..8], unit, leaf) % 8;
-                *tree = *tree & !PATHS[way].0 | PATHS[way].1;
-                way
-            }
-            History::Times(times, clock) => Self::timed(
-                &mut self.geometry,
-                &self.keys[set..][..ways],
-                &mut times[set..][..ways],
-                unit,
-                clock,
-            ),
-        };
-        mem::replace(&mut self.keys[set + way], key(unit)) == key(unit)
-    }
-
+    /// Uses each address in turn, bringing it in if need be, and says whether it was missing.
     #[inline(never)]
-    fn timed(
-        geometry: &mut Geometry,
-        keys: &[u64],
-        times: &mut [u64],
-        unit: u64,
-        clock: &mut Clock,
-    ) -> usize {
-        let way = Some(way_of(keys, unit, usize::MAX)).filter(|&way| way != usize::MAX);
-        let way = way.unwrap_or_else(|| geometry.victim(times));
-        times[way] = clock.tick().0;
-        way
+    pub fn serve<T>(&mut self, requests: &mut [Request<T>]) {
+        let Self { geometry, sets } = self;
+        let (shift, ways) = (geometry.shift, geometry.ways);
+        match sets {
+            Sets::InOrder(keys) => {
+                let keys = aligned(keys);
+                let first_way = |request: &Request<T>| geometry.set_number(request.address >> shift) * ways;
+                // The searches end where the host cannot predict, so it would fetch one set at a time.
+                black_box(requests.iter().fold(0, |sum, request| sum ^ keys[first_way(request)]));
+                for request in requests {
+                    let wanted = key(request.address >> shift);
+                    let mut moving = wanted;
+                    request.missed = !keys[first_way(request)..][..ways].iter_mut().any(|held| {
+                        mem::swap(held, &mut moving);
+                        moving == wanted
+                    });
+                }
+            }
+            Sets::Trees(keys, trees) => {
+                let sets = &mut aligned(keys).as_chunks_mut::<8>().0[..trees.len()];
+                let Some(last_set) = trees.len().checked_sub(1) else { return };
+                for request in requests {
+                    let unit = request.address >> shift;
+                    let (set, tree) =
+                        (&mut sets[unit as usize & last_set], &mut trees[unit as usize & last_set]);
+                    // The host could not predict where a search would stop, so it never does.
+                    let choose = |found, (way, &held)| select_unpredictable(held == key(unit), way, found);
+                    let way = set.iter().enumerate().fold(VICTIMS[usize::from(*tree)].into(), choose) % 8;
+                    *tree = *tree & PATHS[way].0 | PATHS[way].1;
+                    request.missed = mem::replace(&mut set[way], key(unit)) != key(unit);
+                }
+            }
+            Sets::Timed(all, clock) => {
+                for request in requests {
+                    let unit = request.address >> shift;
+                    let set = &mut all[geometry.set_number(unit) * ways..][..ways];
+                    let found = set.iter().position(|&[held, _]| held == key(unit));
+                    set[found.unwrap_or_else(|| geometry.victim(set))] = [key(unit), clock.tick().0];
+                    request.missed = found.is_none();
+                }
+            }
+        }
     }
 }

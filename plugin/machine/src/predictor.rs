@@ -21,29 +21,45 @@ impl<T: Clone + Default> Table<T> {
     }
 }
 
-/// A two-bit saturating counter, which predicts taken from 2 up.
+/// A two-bit saturating counter, which predicts taken from 2 up. It is kept doubled, so that adding an
+/// outcome gives its place in [`STEPS`].
 #[derive(Clone, Copy)]
-struct Bias(i8);
+struct Bias(u8);
 
 impl Default for Bias {
     /// Weakly not taken.
     fn default() -> Self {
-        Self(1)
+        Self(2)
     }
 }
 
+/// What becomes of a counter, and whether it was wrong.
+const STEPS: [(Bias, bool); 256] = {
+    let mut steps = [(Bias(0), false); 256];
+    let mut index = 0_u8;
+    while index < 8 {
+        let (counter, taken) = (index / 2, index % 2);
+        let next = if taken == 0 { counter.saturating_sub(1) } else { counter + (counter < 3) as u8 };
+        steps[index as usize] = (Bias(2 * next), counter / 2 != taken);
+        index += 1;
+    }
+    steps
+};
+
 /// Predicts directions (gshare), indirect targets and return addresses.
 ///
-/// A branch is known by the address that follows it. Each method learns the outcome, and says whether the
-/// prediction was wrong.
+/// It sees the low 32 bits of addresses, and knows a branch by the one that follows it. Each method learns
+/// the outcome, and says whether the prediction was wrong.
 pub(crate) struct Predictor {
     counters: Table<Bias>,
-    history: u32,
-    history_mask: u32,
-    targets: Table<u64>,
+    /// [`STEPS`], where it takes no register to find.
+    steps: [(Bias, bool); 256],
+    history: usize,
+    history_mask: usize,
+    targets: Table<u32>,
     /// A digest of the last indirect targets, which is what tells an interpreter's next opcode.
     path: u32,
-    returns: Table<u64>,
+    returns: Table<u32>,
     depth: u32,
 }
 
@@ -51,6 +67,7 @@ impl Predictor {
     pub fn new(spec: &BranchSpec) -> Self {
         Self {
             counters: Table::new(spec.counters),
+            steps: STEPS,
             history: 0,
             history_mask: (1 << spec.history_bits) - 1,
             targets: Table::new(spec.indirect_entries),
@@ -61,38 +78,35 @@ impl Predictor {
     }
 
     /// What [`Self::direction`] knows a branch by.
-    pub fn name_of(&self, branch: u64) -> u16 {
+    pub fn name_of(&self, branch: u32) -> u16 {
         spread(branch) as u16 & self.counters.mask
     }
 
-    /// Gives 1 for wrong and 0 for right.
+    /// `taken` is 1 or 0.
     #[inline(always)]
-    pub fn direction(&mut self, name: u16, taken: bool) -> u64 {
-        let (index, taken) = ((u32::from(name) ^ self.history) as u16, i32::from(taken));
-        self.history = (self.history * 2 + taken as u32) & self.history_mask;
-        let Bias(counter) = &mut self.counters.entries[usize::from(index)];
-        let bias = i32::from(*counter);
-        let next = bias + 2 * taken - 1;
-        // Brings -1 back to 0, and 4 to 3.
-        *counter = (next - (next >> 2)) as i8;
-        (bias >> 1 ^ taken) as u64
+    pub fn direction(&mut self, name: u16, taken: usize) -> bool {
+        let counter = &mut self.counters.entries[usize::from(name ^ self.history as u16)];
+        self.history = (self.history * 2 + taken) & self.history_mask;
+        let wrong;
+        (*counter, wrong) = self.steps[usize::from(counter.0) | taken & 1];
+        wrong
     }
 
     #[inline(always)]
-    pub fn indirect(&mut self, branch: u64, target: u64) -> bool {
+    pub fn indirect(&mut self, branch: u32, target: u32) -> bool {
         let last = std::mem::replace(self.targets.at(spread(branch) ^ self.path), target);
         self.path = self.path << 4 ^ spread(target);
         last != target
     }
 
     #[inline(always)]
-    pub fn call(&mut self, return_address: u64) {
+    pub fn call(&mut self, return_address: u32) {
         self.depth = self.depth.wrapping_add(1);
         *self.returns.at(self.depth) = return_address;
     }
 
     #[inline(always)]
-    pub fn return_to(&mut self, target: u64) -> bool {
+    pub fn return_to(&mut self, target: u32) -> bool {
         let wrong = *self.returns.at(self.depth) != target;
         self.depth = self.depth.wrapping_sub(1);
         wrong
@@ -101,6 +115,6 @@ impl Predictor {
 
 /// Fills the two low bits, which are always zero on PowerPC.
 #[inline(always)]
-fn spread(address: u64) -> u32 {
-    address as u32 ^ address as u32 >> 2
+fn spread(address: u32) -> u32 {
+    address ^ address >> 2
 }

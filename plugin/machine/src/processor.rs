@@ -11,9 +11,8 @@ use crate::block::{Block, Site};
 use crate::cache::Clock;
 use crate::counts::Counter;
 use crate::data::Data;
-use crate::fetch::Fetch;
-use crate::first_level::Missed;
-use crate::hierarchy::Outer;
+use crate::fetch::{Edge, Fetch};
+use crate::hierarchy::{Outer, Purpose};
 use crate::spec::Spec;
 use crate::tally::{Phase, Tally};
 
@@ -76,41 +75,39 @@ impl Core {
     /// `block` is about to run. Its address is also the outcome of the branch that ended the last one.
     #[inline(always)]
     pub fn enter(&mut self, block: &'static Block) {
-        match self.fetch.run_again(block) {
-            Some(previous) => self.leave(previous, block.start),
-            None => self.enter_slowly(block),
-        }
+        self.enter_by_index(block.index, |_| block);
     }
 
-    #[cold]
-    #[inline(never)]
-    fn enter_slowly(&mut self, block: &'static Block) {
-        let previous = self.fetch.run(block, &mut self.outer, &mut self.tally);
-        self.leave_otherwise(previous, block.start);
-    }
-
-    /// The block `previous` has led to `target`.
+    /// Like [`Self::enter`], without a look at the block, which would cost the host a cache miss. Only if this
+    /// core has never run it is `find` asked for it.
     #[inline(always)]
-    fn leave(&mut self, previous: usize, target: u64) {
-        match self.fetch.resolve_condition(previous, target) {
-            Some(true) => {}
-            Some(false) => self.look_up_target(previous),
-            None => self.leave_otherwise(previous, target),
-        }
-    }
-
-    /// The rarer ways to leave a block, kept apart so that the usual one needs few registers.
-    #[inline(never)]
-    fn leave_otherwise(&mut self, previous: usize, target: u64) {
-        if !self.fetch.resolve(previous, target) {
-            self.look_up_target(previous);
+    pub fn enter_by_index(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
+        match self.fetch.run_again(index as usize) {
+            Some(edge) => self.leave(edge),
+            None => self.enter_slowly(index, find),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn look_up_target(&mut self, branch: usize) {
-        self.fetch.look_up_target(branch, &mut self.tally);
+    fn enter_slowly(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
+        let block = self.fetch.block(index as usize).unwrap_or_else(|| find(index));
+        let edge = self.fetch.go_to(index as usize, block.start as u32);
+        self.leave(edge);
+        self.fetch.run(block, &mut self.outer, &mut self.tally);
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, edge: Edge) {
+        if !self.fetch.leave(edge) {
+            self.look_up_target(edge);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn look_up_target(&mut self, edge: Edge) {
+        self.fetch.look_up_target(edge, &mut self.tally);
     }
 
     /// The instruction at `site`, in the block last entered, accessed data.
@@ -125,43 +122,95 @@ impl Core {
     /// its registers and the quick path needs no frame.
     #[inline(always)]
     pub fn access_and_tell(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
+        let Access { address, size, is_store } = access;
+        match second_word(address, size.into()) {
+            Some(_) => self.cross_words(size, address, site, is_store, found),
+            None => self.access_word_and_tell(site, access, found),
+        }
+    }
+
+    /// Like [`Self::access`], where the caller knows that its bytes lie in one aligned word of eight.
+    #[inline(always)]
+    pub fn access_word(&mut self, site: Site, access: Access) {
+        self.access_word_and_tell(site, access, |_| {});
+    }
+
+    #[inline(always)]
+    fn access_word_and_tell(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
         if access.is_store {
-            self.take_access(site, Access { is_store: true, ..access }, found);
+            self.take_word(site, Access { is_store: true, ..access }, found);
         } else {
-            self.take_access(site, access, found);
+            self.take_word(site, access, found);
         }
     }
 
     #[inline(always)]
-    fn take_access(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
+    fn take_word(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
         let Access { address, size, is_store } = access;
         let now = self.stores.advance();
-        if second_word(address, size.into()).is_some() {
-            self.cross_words(size, address, site, is_store, found);
-        } else if !(self.stores.is_off() || self.stores.quick(access, None)) {
-            self.check_aliasing(size, address, site, is_store, found);
-        } else if !self.data.quick_hit(address, address, now) {
-            self.access_slowly(size, address, site);
+        if !(self.stores.is_off() || self.stores.quick(access, None)) {
+            match is_store {
+                true => self.contest_word(size, address, site),
+                false => self.check_load(size, address, site, found),
+            }
+        } else if !self.data.quick_hit(address, now) {
+            self.miss(site, address);
         } else if is_store {
             // Keeps the compiler from merging this end with a load's, which would cost every load a jump.
             black_box(());
         }
     }
 
+    /// A store within a word that another page has lately stored to.
     #[cold]
     #[inline(never)]
-    fn cross_words(&mut self, size: u32, address: u64, site: Site, is_store: bool, found: impl FnMut(Alias)) {
-        let (access, second) = (Access { address, size, is_store }, address.wrapping_add(WORD));
-        if self.stores.is_off() || u64::from(size) <= WORD && self.stores.quick(access, Some(second)) {
-            self.look_up(size, address, site, self.stores.now());
-        } else {
-            self.check_aliasing(size, address, site, is_store, found);
+    fn contest_word(&mut self, size: u32, address: u64, site: Site) {
+        match u64::from(size) {
+            WORD => self.stores.cover(address),
+            size => self.stores.store(address, size, None),
+        }
+        self.use_line(site, address, self.stores.now());
+    }
+
+    /// A load from such a word.
+    #[cold]
+    #[inline(never)]
+    fn check_load(&mut self, size: u32, address: u64, site: Site, found: impl FnOnce(Alias)) {
+        self.load(site, address, size.into(), None, found);
+        self.use_line(site, address, self.stores.now());
+    }
+
+    #[inline(always)]
+    fn load(&mut self, site: Site, address: u64, size: u64, second: Option<u64>, found: impl FnOnce(Alias)) {
+        if let Some(alias) = self.stores.load(site, self.fetch.now(), address, size, second) {
+            let counts = self.tally.at(site);
+            counts[Counter::AliasEvents] += u64::from(alias.is_event);
+            counts[Counter::AliasStalls] += u64::from(alias.stalls);
+            found(alias);
         }
     }
 
-    #[cold]
+    #[inline(always)]
+    fn use_line(&mut self, site: Site, address: u64, now: Clock) {
+        if !self.data.quick_hit(address, now) {
+            self.miss(site, address);
+        }
+    }
+
+    /// An access that is wide, or runs on into the next word.
+    #[inline(always)]
+    fn cross_words(&mut self, size: u32, address: u64, site: Site, is_store: bool, found: impl FnMut(Alias)) {
+        self.stores.advance();
+        let (access, second) = (Access { address, size, is_store }, address.wrapping_add(WORD));
+        if self.stores.is_off() || u64::from(size) <= WORD && self.stores.quick(access, Some(second)) {
+            self.use_bytes(size, address, site);
+        } else {
+            self.check_words(size, address, site, is_store, found);
+        }
+    }
+
     #[inline(never)]
-    fn check_aliasing(
+    fn check_words(
         &mut self,
         size: u32,
         address: u64,
@@ -169,35 +218,68 @@ impl Core {
         is_store: bool,
         mut found: impl FnMut(Alias),
     ) {
-        let (mut events, mut stalls) = (0, 0);
-        self.stores.take(site, self.fetch.now(), Access { address, size, is_store }, |alias| {
-            events += u64::from(alias.is_event);
-            stalls += u64::from(alias.stalls);
-            found(alias);
-        });
-        if events + stalls > 0 {
-            let counts = self.tally.at(site);
-            counts[Counter::AliasEvents] += events;
-            counts[Counter::AliasStalls] += stalls;
+        for offset in (0..u64::from(size)).step_by(WORD as usize) {
+            if offset > 0 {
+                self.stores.advance();
+            }
+            let (address, size) = (address.wrapping_add(offset), WORD.min(u64::from(size) - offset));
+            match is_store {
+                true => self.stores.store(address, size, second_word(address, size)),
+                false => self.load(site, address, size, second_word(address, size), &mut found),
+            }
         }
-        self.look_up(size, address, site, self.stores.now());
+        self.use_bytes(size, address, site);
     }
 
-    /// Takes an access of any size through the TLB and the caches.
     #[inline(always)]
-    fn look_up(&mut self, size: u32, address: u64, site: Site, now: Clock) {
-        if !self.data.quick_hit(address, address.wrapping_add(u64::from(size) - 1), now) {
-            self.access_slowly(size, address, site);
+    fn use_bytes(&mut self, size: u32, address: u64, site: Site) {
+        if address.wrapping_add(u64::from(size) - 1) <= self.data.line_end(address) {
+            self.use_line(site, address, self.stores.now());
+        } else {
+            self.cross_lines(size, address, site);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn access_slowly(&mut self, size: u32, address: u64, site: Site) {
-        let (last, execution) = (address.wrapping_add(u64::from(size) - 1), self.fetch.now());
-        self.data.access(address, last, self.stores.now(), |address, missed| match missed {
-            Missed::Tlb => self.outer.translate(address, Counter::DtlbMisses, self.tally.at(site)),
-            Missed::Cache => self.outer.fetch_data(address, site, execution, &mut self.tally),
-        });
+    fn cross_lines(&mut self, size: u32, mut address: u64, site: Site) {
+        let (last, mut time) = (address.saturating_add(u64::from(size) - 1), self.stores.now());
+        loop {
+            if !self.data.quick_hit(address, time.tick()) {
+                self.look_up(site, address, time);
+            }
+            match self.data.line_end(address) {
+                end if end < last => address = end + 1,
+                _ => return,
+            }
+        }
+    }
+
+    /// An access within a line that has no shortcut.
+    #[cold]
+    #[inline(never)]
+    fn miss(&mut self, site: Site, address: u64) {
+        match self.data.quick_look(address, self.stores.now()) {
+            Some(was_there) => self.note_line(was_there, site, address),
+            None => self.look_up(site, address, self.stores.now()),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, site: Site, address: u64, now: Clock) {
+        let (page, was_there) = self.data.use_page(address, now);
+        if !was_there {
+            self.outer.translate(address, site, Purpose::Data, &mut self.tally);
+        }
+        let was_there =
+            self.data.quick_look(address, now).unwrap_or_else(|| self.data.use_line(address, page, now));
+        self.note_line(was_there, site, address);
+    }
+
+    #[inline(always)]
+    fn note_line(&mut self, was_there: bool, site: Site, address: u64) {
+        if !was_there {
+            self.outer.fetch_data(address, site, self.fetch.now(), &mut self.tally);
+        }
     }
 }

@@ -16,6 +16,9 @@ pub trait Consumer: Send + Sized + 'static {
     /// Whether it wants [`Self::registers`], which slows every block.
     const READS_REGISTERS: bool = false;
 
+    /// Whether [`Self::enter_by_index`] seldom asks for the block, so that asking may be slow.
+    const KNOWS_BLOCKS: bool = false;
+
     /// Reads the run's arguments.
     fn settings(options: &Options) -> Result<Self::Settings, String>;
 
@@ -32,8 +35,20 @@ pub trait Consumer: Send + Sized + 'static {
     /// `block` is about to run.
     fn enter(&mut self, block: &'static Block);
 
+    /// The block with this index is about to run, and `find` gives it.
+    #[inline(always)]
+    fn enter_by_index(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
+        self.enter(find(index));
+    }
+
     /// An instruction of the block last entered accessed data.
     fn access(&mut self, site: Site, access: Access);
+
+    /// Like [`Self::access`], where the bytes are known to lie in one aligned word of eight.
+    #[inline(always)]
+    fn access_word(&mut self, site: Site, access: Access) {
+        self.access(site, access);
+    }
 
     /// The runtime says that its own work begins or ends.
     fn set_phase(&mut self, phase: Phase);

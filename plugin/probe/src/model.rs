@@ -7,6 +7,7 @@ use crate::journal::{line, spelled};
 use crate::options::Options;
 
 /// A modelled core for one guest thread.
+#[repr(C)]
 pub struct Model {
     core: Core,
     by_address: bool,
@@ -14,6 +15,8 @@ pub struct Model {
 
 impl Consumer for Model {
     type Settings = (Spec, bool);
+
+    const KNOWS_BLOCKS: bool = true;
 
     fn settings(options: &Options) -> Result<Self::Settings, String> {
         let spec =
@@ -31,8 +34,18 @@ impl Consumer for Model {
     }
 
     #[inline(always)]
+    fn enter_by_index(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
+        self.core.enter_by_index(index, find);
+    }
+
+    #[inline(always)]
     fn access(&mut self, site: Site, access: Access) {
         self.core.access(site, access);
+    }
+
+    #[inline(always)]
+    fn access_word(&mut self, site: Site, access: Access) {
+        self.core.access_word(site, access);
     }
 
     fn set_phase(&mut self, phase: Phase) {

@@ -98,6 +98,11 @@ impl<C: Consumer> Process<C> {
         block
     }
 
+    /// Every block so far, by its index.
+    pub fn blocks(&self) -> &[&'static Block] {
+        self.code.blocks()
+    }
+
     /// The state for a thread that is starting.
     pub fn start_thread(&mut self) -> Box<Thread<C>> {
         self.unreported_threads += 1;

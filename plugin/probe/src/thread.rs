@@ -41,11 +41,13 @@ impl Pace {
 }
 
 /// The state that only one thread touches.
+// With the consumer first, a callback passes its one pointer on unchanged.
+#[repr(C)]
 pub struct Thread<C> {
-    /// Instructions left until the next tick.
-    countdown: i64,
     /// What the thread feeds.
     pub consumer: C,
+    /// Instructions left until the next tick.
+    countdown: i64,
     /// The system call that it is in, if the plugin follows it.
     pub call: Option<Call>,
     /// Ticks sent and not yet reported.
@@ -76,20 +78,35 @@ impl<C: Consumer> Thread<C> {
     /// `block` is about to run.
     #[inline(always)]
     pub fn enter(&mut self, block: &'static Block) {
-        self.countdown -= block.sizes.len() as i64;
-        if self.countdown < 0 { self.tick_and_enter(block) } else { self.consumer.enter(block) }
+        self.enter_by_index(block.index, block.sizes.len() as u32, |_| block);
+    }
+
+    /// The block with this index and so many `instructions` is about to run, and `find` gives it.
+    #[inline(always)]
+    pub fn enter_by_index(
+        &mut self,
+        index: u32,
+        instructions: u32,
+        find: impl FnOnce(u32) -> &'static Block,
+    ) {
+        self.countdown -= i64::from(instructions);
+        if self.countdown < 0 {
+            self.tick_and_enter(index, find)
+        } else {
+            self.consumer.enter_by_index(index, find)
+        }
     }
 
     /// The emulator's handler runs before the signal call returns, and the guest gets the signal when this block
     /// ends. So a tick lands on the same instruction in every run.
     #[cold]
     #[inline(never)]
-    fn tick_and_enter(&mut self, block: &'static Block) {
+    fn tick_and_enter(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
         self.countdown = self.pace.next_epoch();
         if self.signal.is_some_and(services().signal_own_thread) {
             self.ticks += 1;
         }
-        self.consumer.enter(block);
+        self.consumer.enter_by_index(index, find);
     }
 
     /// Acts on one of the runtime's markers.

@@ -9,7 +9,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_long, c_uint, c_ulong, c_void};
 use std::ptr::{self, null_mut};
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{mem, slice};
 
@@ -181,6 +181,8 @@ static PLUGIN: OnceLock<Plugin> = OnceLock::new();
 /// The size of an access by the low byte of its `qemu_plugin_meminfo_t`, and the bit that means a store.
 /// The encoding is private to QEMU and a call for each access is dear, so QEMU is asked once for all.
 static ACCESS_SIZES: [AtomicU32; 256] = [const { AtomicU32::new(0) }; 256];
+/// Likewise, the bits that are clear in the address of such an access if it is aligned and at most a word.
+static ALIGNMENTS: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
 const STORE_BIT: u32 = 1 << 17;
 
 /// The state of QEMU's first CPU, while `FIRST_CPU` is 0. Thread-local storage in a shared object costs a
@@ -207,8 +209,11 @@ impl Qemu {
         {
             return Err("it describes memory accesses in a way that Gimbal does not know".into());
         }
-        for (size, info) in ACCESS_SIZES.iter().zip(0..) {
-            size.store(1 << (api.mem_size_shift)(info).min(7), Relaxed);
+        for info in 0..=u8::MAX {
+            let size = 1 << (api.mem_size_shift)(info.into()).min(7);
+            ACCESS_SIZES[usize::from(info)].store(size, Relaxed);
+            ALIGNMENTS[usize::from(info)]
+                .store(if size <= 8 { u64::from(size) - 1 } else { u64::MAX }, Relaxed);
         }
         Ok(Self { id, version, api })
     }
@@ -298,8 +303,6 @@ extern "C" fn on_translate<C: Consumer>(_: Id, translation: Handle) {
             process
                 .start(((api.insn_haddr)(first) as u64).wrapping_sub((api.insn_vaddr)(first)), start_code());
         }
-        let on_entry: OnExecute =
-            if C::READS_REGISTERS { on_block_with_registers::<C> } else { on_block::<C> };
         let mut describe = |part: &[Handle], exit| {
             let sizes: Vec<_> = part.iter().map(|&instruction| (api.insn_size)(instruction) as u8).collect();
             let bytes = || part.iter().flat_map(|&instruction| qemu.bytes(instruction)).collect();
@@ -308,21 +311,31 @@ extern "C" fn on_translate<C: Consumer>(_: Id, translation: Handle) {
                 let site = ptr::without_provenance_mut(block.site(position).0 as usize);
                 (api.register_vcpu_mem_cb)(instruction, on_access::<C>, NO_REGISTERS, LOADS_AND_STORES, site);
             }
-            ptr::from_ref(block).cast_mut().cast()
+            block
         };
         let exit = guest.isa.exit(&qemu.bytes(last));
-        if count > 1 && may_be_withdrawn(guest.isa, (api.insn_vaddr)(last)) {
-            let head = describe(&instructions[..count - 1], Exit::FallThrough);
-            (api.register_vcpu_tb_exec_cb)(translation, on_entry, NO_REGISTERS, head);
-            (api.register_vcpu_insn_exec_cb)(last, on_block::<C>, NO_REGISTERS, describe(&[last], exit));
-        } else {
-            (api.register_vcpu_tb_exec_cb)(
-                translation,
-                on_entry,
-                NO_REGISTERS,
-                describe(&instructions, exit),
-            );
+        let is_split = count > 1 && may_be_withdrawn(guest.isa, (api.insn_vaddr)(last));
+        let head = match is_split {
+            true => describe(&instructions[..count - 1], Exit::FallThrough),
+            false => describe(&instructions, exit),
+        };
+        let (on_entry, data) = entry::<C>(head);
+        let on_entry = if C::READS_REGISTERS { on_block_with_registers::<C> } else { on_entry };
+        (api.register_vcpu_tb_exec_cb)(translation, on_entry, NO_REGISTERS, data);
+        if is_split {
+            let (on_entry, data) = entry::<C>(describe(&[last], exit));
+            (api.register_vcpu_insn_exec_cb)(last, on_entry, NO_REGISTERS, data);
         }
+    }
+}
+
+/// The callback for `block`, and its user data: the block, or its length and index if they will do.
+fn entry<C: Consumer>(block: &'static Block) -> (OnExecute, UserData) {
+    match usize::try_from((block.sizes.len() as u64) << 32 | u64::from(block.index)) {
+        Ok(both) if C::KNOWS_BLOCKS && !C::READS_REGISTERS => {
+            (on_index::<C>, ptr::without_provenance_mut(both))
+        }
+        _ => (on_block::<C>, ptr::from_ref(block).cast_mut().cast()),
     }
 }
 
@@ -405,7 +418,42 @@ extern "C" fn on_block_of_any_thread<C: Consumer>(cpu: c_uint, block: UserData) 
     own_thread::<C>(cpu).enter(block_of(block));
 }
 
+#[inline(always)]
+fn enter_by_index<C: Consumer>(thread: &mut Thread<C>, data: UserData) {
+    let (index, instructions) = (data.addr() as u32, (data.addr() as u64 >> 32) as u32);
+    thread.enter_by_index(index, instructions, |index| shared::<C>().process.blocks()[index as usize]);
+}
+
+extern "C" fn on_index<C: Consumer>(cpu: c_uint, data: UserData) {
+    on_first_thread::<C>(
+        cpu,
+        |thread| enter_by_index(thread, data),
+        || on_index_of_any_thread::<C>(cpu, data),
+    );
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn on_index_of_any_thread<C: Consumer>(cpu: c_uint, data: UserData) {
+    enter_by_index(own_thread::<C>(cpu), data);
+}
+
 extern "C" fn on_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {
+    let alignment = ALIGNMENTS[usize::from(info as u8)].load(Relaxed);
+    if address & alignment != 0 {
+        return on_unaligned_access::<C>(cpu, info, address, site);
+    }
+    let access = Access { address, size: alignment as u32 + 1, is_store: info & STORE_BIT != 0 };
+    on_first_thread::<C>(
+        cpu,
+        |thread| thread.consumer.access_word(Site(site.addr() as u32), access),
+        || on_access_of_any_thread::<C>(cpu, info, address, site),
+    );
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn on_unaligned_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {
     on_first_thread::<C>(
         cpu,
         |thread| thread.consumer.access(Site(site.addr() as u32), access_of(info, address)),

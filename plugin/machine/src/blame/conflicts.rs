@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use crate::cache::{ALL_TOLD, Clock, Geometry, InnerTable};
+use crate::cache::{Clock, Geometry};
+use crate::inner_table::{ALL_TOLD, InnerTable};
 use crate::{CacheSpec, Site};
 
 /// One multiplication: the standard hash would cost more than the rest of an access.
@@ -68,14 +69,14 @@ impl Conflicts {
     pub fn touch(&mut self, site: Site, address: u64) -> Option<(Site, u64)> {
         let line = self.real.unit(address);
         self.make_newest(line);
-        let found = self.real.find(line, ALL_TOLD);
+        let found = self.real.find(address, ALL_TOLD);
         let (Ok(slot) | Err(slot)) = found;
         self.real.touch(slot, self.clock.tick());
         found.err()?;
-        if let Some(&victim) = self.by_line.get(&self.real.holds(slot)) {
+        if let Some(&victim) = self.by_line.get(&self.real.unit(self.real.held(slot))) {
             self.nodes[victim].evictor = Some((site, address));
         }
-        self.real.fill(slot, line);
+        self.real.fill(slot, address);
         self.nodes[self.newest].evictor.take()
     }
 
