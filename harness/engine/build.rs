@@ -20,6 +20,8 @@ fn main() {
     // Without LTO, calls between the crates would go through the GOT.
     run(rustc(&plugin, "qemu", "gimbal_qemu_plugin", &out.join("plugin.so"))
         .args(["--crate-type=cdylib", "-Cstrip=debuginfo", "-Clto"])
+        // A callback then spans as few of the host's lines as it can.
+        .arg("-Cllvm-args=-align-all-functions=6")
         .args(&libraries));
 }
 

@@ -156,7 +156,7 @@ impl StoreBuffer {
     }
 
     /// Takes an access of at most a word if it plainly aliases nothing; otherwise nothing changes.
-    /// `second` is an address in its second word, if it has one.
+    /// `second` is an address in its second word, if it has one. For a load it may be in the first.
     #[inline(always)]
     pub fn quick(&mut self, Access { address, size, is_store }: Access, second: Option<u64>) -> bool {
         if self.is_suspect(address) || second.is_some_and(|second| self.is_suspect(second)) {

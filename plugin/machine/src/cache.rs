@@ -153,26 +153,32 @@ fn tree(set: &[Way]) -> usize {
     }
 }
 
+/// By pseudo-LRU tree of eight ways: the way that it points to. Bit n is node n, whose children are 2n and
+/// 2n + 1, and is set if it points to the second.
+pub(crate) const VICTIMS: [u8; 256] = {
+    let (mut victims, mut tree) = ([0; 256], 0);
+    while tree < 256 {
+        let mut node = 1;
+        while node < 8 {
+            node = 2 * node + (tree >> node & 1);
+        }
+        victims[tree] = node as u8 - 8;
+        tree += 1;
+    }
+    victims
+};
+
 /// [`tree`] for the usual number of ways, without a branch.
 #[inline(always)]
 fn tree_of_eight(set: &[Way; 8]) -> usize {
-    let used = |way: usize| set[way][1];
-    let pair = |way: usize| used(way).max(used(way + 1));
-    let half = 4 * usize::from(pair(4).max(pair(6)) < pair(0).max(pair(2)));
-    let quarter = half + 2 * usize::from(pair(half + 2) < pair(half));
-    quarter + usize::from(used(quarter + 1) < used(quarter))
-}
-
-/// How many words fill one of the host's cache lines.
-pub(crate) const HOST_LINE: usize = 8;
-
-/// The first of `words` that starts one of the host's lines, so that a set straddles none. Asking the
-/// allocator for that alignment would make it write all the zeroes.
-pub(crate) fn first_aligned(words: &[u64]) -> usize {
-    (words.as_ptr().addr() / size_of::<u64>()).wrapping_neg() % HOST_LINE
-}
-
-/// A large array that never passes through the stack, of which QEMU gives a thread only 256 KiB.
-pub(crate) fn filled<T: Clone, const LENGTH: usize>(value: T) -> Box<[T; LENGTH]> {
-    vec![value; LENGTH].try_into().unwrap_or_else(|_| unreachable!("the vector has the array's length"))
+    let mut tree = 0;
+    let mut node = |low: u64, high: u64| {
+        tree = 2 * tree + usize::from(high < low);
+        low.max(high)
+    };
+    let mut pair = |way: usize| node(set[way][1], set[way + 1][1]);
+    let [d, c, b, a] = [pair(6), pair(4), pair(2), pair(0)];
+    let (high, low) = (node(c, d), node(a, b));
+    node(low, high);
+    usize::from(VICTIMS[2 * tree])
 }

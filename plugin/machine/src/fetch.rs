@@ -3,15 +3,18 @@
 //! A block that hit will hit again until one of its lines, its pages or its target is evicted. Until then
 //! it only notes the time in its own record, where the tables look when they need a victim.
 
+use std::hint::select_unpredictable;
 use std::mem;
 
 use crate::block::Block;
 use crate::cache::{Clock, Geometry};
 use crate::counts::Counter;
 use crate::decode::Exit;
-use crate::hierarchy::{Outer, Purpose};
+use crate::hierarchy::Outer;
+use crate::host::rare;
 use crate::inner_table::{InnerTable, Slot};
 use crate::lending::{Borrower, Lender, Missed};
+use crate::outer_table::Purpose;
 use crate::predictor::Predictor;
 use crate::spec::Spec;
 use crate::tally::{BlockTally, Tally};
@@ -101,7 +104,9 @@ struct Account {
 #[derive(Clone, Copy, PartialEq)]
 struct User {
     block: u32,
-    position: u32,
+    position: u16,
+    /// Whether it has no other line.
+    is_alone: bool,
 }
 
 /// By [`Block::index`].
@@ -138,10 +143,21 @@ impl Borrower for Readers {
     }
 
     fn call_in(&mut self, slot: Slot) {
-        for user in self.of_line[slot.index()].drain(..) {
+        for user in &self.of_line[slot.index()] {
             let credit = &mut self.blocks.records[user.block as usize].credit;
             *credit = (*credit).min(!*credit);
         }
+    }
+
+    fn lend(&mut self, slot: Slot) {
+        for user in &self.of_line[slot.index()] {
+            let credit = &mut self.blocks.records[user.block as usize].credit;
+            *credit = select_unpredictable(user.is_alone, (*credit).max(!*credit), *credit);
+        }
+    }
+
+    fn forget(&mut self, slot: Slot) {
+        self.of_line[slot.index()].clear();
     }
 }
 
@@ -267,17 +283,21 @@ impl Fetch {
     /// Fetches and counts `block`, once the one before it has been left.
     pub fn run(&mut self, block: &'static Block, outer: &mut Outer, tally: &mut Tally) {
         self.open(block);
+        let is_alone = block.end - 1 <= self.level.cache.last_byte(block.start);
         let (mut address, mut position) = (block.start, 0);
         while address < block.end {
             let time = self.now.plus(STEP + u64::from(position));
             let slot = self.level.access(address, time, &mut self.readers, |missed| {
-                let site = block.site_at(address);
+                let site = if position == 0 { block.site(0) } else { block.site_at(address) };
                 match missed {
                     Missed::Page => outer.translate(address, site, Purpose::Code, tally),
                     Missed::Line => outer.fetch_code(address, site, tally),
                 }
             });
-            add_once(&mut self.readers.of_line[slot.index()], User { block: block.index, position });
+            add_once(
+                &mut self.readers.of_line[slot.index()],
+                User { block: block.index, position, is_alone },
+            );
             (address, position) = (self.level.cache.last_byte(address) + 1, position + 1);
         }
     }
@@ -338,10 +358,6 @@ impl Record {
         true
     }
 }
-
-/// Marks the path that leads here as the less likely.
-#[cold]
-fn rare() {}
 
 #[inline(always)]
 fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {

@@ -3,37 +3,22 @@
 //! Nothing acts back from here, so misses wait in a queue and are served together, one level after the other.
 //! The guest then never waits for them, and the host can fetch many sets at once.
 
+use std::hint::select_unpredictable;
 use std::mem;
 
 use crate::block::Site;
 use crate::cache::{Clock, Geometry};
 use crate::counts::Counter;
-use crate::outer_table::{OuterTable, Request};
+use crate::host::rare;
+use crate::outer_table::{OuterTable, Purpose, Request};
 use crate::spec::Spec;
 use crate::tally::Tally;
-
-/// Why a line or a page is asked for.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Purpose {
-    Code,
-    Data,
-    /// For the rest of the last data access, which has missed this level already if that did.
-    MoreData,
-    #[default]
-    Prefetch,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Cause {
-    site: Site,
-    purpose: Purpose,
-}
 
 /// How many requests a queue holds.
 const QUEUE: usize = 256;
 
 struct Queue {
-    requests: Box<[Request<Cause>; QUEUE]>,
+    requests: Box<[Request; QUEUE]>,
     length: usize,
 }
 
@@ -46,11 +31,11 @@ impl Queue {
     #[inline(always)]
     fn push(&mut self, address: u64, site: Site, purpose: Purpose, wanted: bool) {
         let request = &mut self.requests[self.length % QUEUE];
-        (request.address, request.note) = (address, Cause { site, purpose });
+        (request.address, request.site, request.purpose) = (address, site, purpose);
         self.length += usize::from(wanted);
     }
 
-    fn take(&mut self) -> &mut [Request<Cause>] {
+    fn take(&mut self) -> &mut [Request] {
         &mut self.requests[..mem::take(&mut self.length)]
     }
 }
@@ -154,7 +139,7 @@ impl Outer {
     fn serve_pages(&mut self, tally: &mut Tally) {
         let requests = self.pages.take();
         self.tlb.serve(requests);
-        for &mut Request { missed, note: Cause { site, purpose }, .. } in requests {
+        for &mut Request { site, purpose, missed, .. } in requests {
             let counts = tally.at(site);
             counts[if purpose == Purpose::Code { Counter::ItlbMisses } else { Counter::DtlbMisses }] += 1;
             counts[Counter::PageWalks] += u64::from(missed);
@@ -169,40 +154,40 @@ impl Outer {
             Some(l2) => l2.serve(requests),
             None => requests.iter_mut().for_each(|request| request.missed = true),
         }
-        let ([mut missed_l2, mut missed_ll], mut going_on) = (self.data_missed, 0);
+        let [mut missed_l2, mut missed_ll] = self.data_missed;
+        let mut going_on = 0;
         for index in 0..requests.len() {
-            let mut request = requests[index];
-            let Cause { site, purpose } = request.note;
-            let (counts, level_1) = (tally.at(site), FIRST_LEVEL[purpose as usize]);
-            counts[level_1.0] += level_1.1;
-            if purpose == Purpose::MoreData && !missed_l2 {
-                request.note.purpose = Purpose::Data;
+            let Request { address, site, mut purpose, missed } = requests[index];
+            let counts = tally.at(site);
+            counts[Counter::L1iMisses] += u64::from(purpose == Purpose::Code);
+            counts[Counter::L1dMisses] += u64::from(purpose == Purpose::Data);
+            if purpose == Purpose::MoreData {
+                rare();
+                purpose = if missed_l2 { purpose } else { Purpose::Data };
             }
-            counts[Counter::L2Misses] += u64::from(has_l2 & is_counted(&request, &mut missed_l2));
-            requests[going_on] = request;
-            going_on += usize::from(request.missed);
+            counts[Counter::L2Misses] += u64::from(has_l2 & is_counted(purpose, missed, &mut missed_l2));
+            let next = &mut requests[going_on];
+            (next.address, next.site, next.purpose) = (address, site, purpose);
+            going_on += usize::from(missed);
         }
         let requests = &mut requests[..going_on];
         self.ll.serve(requests);
-        for request in requests {
-            if is_counted(request, &mut missed_ll) {
-                tally.at(request.note.site)[Counter::LlMisses] += 1;
+        for &mut Request { site, purpose, missed, .. } in requests {
+            if is_counted(purpose, missed, &mut missed_ll) {
+                tally.at(site)[Counter::LlMisses] += 1;
             }
         }
         self.data_missed = [missed_l2, missed_ll];
     }
 }
 
-/// By [`Purpose`]: what a request adds to which of level 1's counters.
-const FIRST_LEVEL: [(Counter, u64); 4] =
-    [(Counter::L1iMisses, 1), (Counter::L1dMisses, 1), (Counter::L1dMisses, 0), (Counter::L1dMisses, 0)];
-
-/// Whether `request` counts as a miss of a level, where `data_missed` follows the last one for data.
+/// Whether a request counts as a miss of a level, where `data_missed` follows the last one for data.
 #[inline(always)]
-fn is_counted(request: &Request<Cause>, data_missed: &mut bool) -> bool {
-    let purpose = request.note.purpose;
-    let is_paid = (purpose == Purpose::Prefetch) | (purpose == Purpose::MoreData) & *data_missed;
-    let is_data = matches!(purpose, Purpose::Data | Purpose::MoreData);
-    *data_missed = is_data & request.missed | !is_data & *data_missed;
-    request.missed & !is_paid
+fn is_counted(purpose: Purpose, missed: bool, data_missed: &mut bool) -> bool {
+    if purpose == Purpose::MoreData {
+        rare();
+        return !mem::replace(data_missed, missed) && missed;
+    }
+    *data_missed = select_unpredictable(purpose == Purpose::Data, missed, *data_missed);
+    missed & (purpose != Purpose::Prefetch)
 }

@@ -1,9 +1,10 @@
 //! A set-associative table that is consulted all the time.
 
-use crate::cache::{Clock, Geometry, HOST_LINE, filled, first_aligned};
+use crate::cache::{Clock, Geometry};
+use crate::host::{HOST_LINE, filled, first_aligned};
 use crate::spec::MAX_INNER_ENTRIES;
 
-const HINTS: usize = 512;
+const HINTS: usize = 1024;
 /// Each entry is two words, and the first set starts at one of the host's lines after [`Slot::NONE`].
 const WORDS: usize = 2 * MAX_INNER_ENTRIES as usize + 2 * HOST_LINE;
 

@@ -16,6 +16,12 @@ pub(crate) trait Borrower {
 
     /// It may no longer use the line in `slot`.
     fn call_in(&mut self, slot: Slot);
+
+    /// It may use the line in `slot`, which it may have had before.
+    fn lend(&mut self, slot: Slot);
+
+    /// `slot` is about to hold another line.
+    fn forget(&mut self, slot: Slot);
 }
 
 /// What level 1 lacked.
@@ -72,16 +78,21 @@ impl Lender {
             self.tlb.hint(address, page);
             page
         });
-        let found = self.cache.find(address, Some(|slot| borrower.last_use(slot)));
-        let slot = found.unwrap_or_else(|victim| {
-            self.call_in(victim, borrower);
-            self.cache.fill(victim, address);
-            missed(Missed::Line);
-            victim
+        let slot = self.cache.hinted(address).map(ShortSlot::slot).unwrap_or_else(|| {
+            let found = self.cache.find(address, Some(|slot| borrower.last_use(slot)));
+            let slot = found.unwrap_or_else(|victim| {
+                self.call_in(victim, borrower);
+                borrower.forget(victim);
+                self.cache.fill(victim, address);
+                missed(Missed::Line);
+                victim
+            });
+            self.cache.hint(address, slot);
+            slot
         });
         self.tlb.touch(page, now);
         self.cache.touch(slot, now);
-        self.lend(slot, page);
+        self.lend(slot, page, borrower);
         slot
     }
 
@@ -103,7 +114,6 @@ impl Lender {
         };
         let mut line = mem::replace(&mut first_loans[victim.index()], Slot::NONE);
         while line != Slot::NONE {
-            cache.touch(line, last_use(cache, line, borrower));
             borrower.call_in(line);
             line = mem::replace(&mut loans[line.index()], NO_LOAN).next;
         }
@@ -112,11 +122,12 @@ impl Lender {
     }
 
     #[inline(always)]
-    fn lend(&mut self, slot: Slot, page: Slot) {
+    fn lend(&mut self, slot: Slot, page: Slot, borrower: &mut impl Borrower) {
         if self.loans[slot.index()].page == Slot::NONE {
             let next = mem::replace(&mut self.first_loans[page.index()], slot);
             self.loans[slot.index()] = Loan { page, previous: Slot::NONE, next };
             self.loans[next.index()].previous = slot;
+            borrower.lend(slot);
         }
     }
 

@@ -15,6 +15,7 @@ mod data;
 mod decode;
 mod fetch;
 mod hierarchy;
+mod host;
 mod inner_table;
 mod lending;
 pub mod observer;

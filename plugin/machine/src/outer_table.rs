@@ -4,14 +4,16 @@
 use std::hint::{black_box, select_unpredictable};
 use std::mem;
 
-use crate::cache::{Clock, Geometry, HOST_LINE, Way, first_aligned};
+use crate::block::Site;
+use crate::cache::{Clock, Geometry, VICTIMS, Way};
+use crate::host::{HOST_LINE, first_aligned};
 use crate::spec::Policy;
 
 /// The sets, as each policy needs them. A way holds its unit's [`key`].
 enum Sets {
     /// Under LRU each set is in order of use, so that most searches end early.
     InOrder(Box<[u64]>),
-    /// Sets of eight, and the pseudo-LRU tree of each. Bit n is node n, whose children are 2n and 2n + 1.
+    /// Sets of eight, and the pseudo-LRU tree of each.
     Trees(Box<[u64]>, Box<[u8]>),
     Timed(Box<[Way]>, Clock),
 }
@@ -21,28 +23,25 @@ pub(crate) struct OuterTable {
     sets: Sets,
 }
 
-/// What is asked of a table, and its answer.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Request<T> {
-    pub address: u64,
-    pub missed: bool,
-    /// The caller's own.
-    pub note: T,
+/// Why a line or a page is asked for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Purpose {
+    Code,
+    Data,
+    /// For the rest of the last data access, which has missed this level already if that did.
+    MoreData,
+    #[default]
+    Prefetch,
 }
 
-/// By tree: the way that it points to.
-const VICTIMS: [u8; 256] = {
-    let (mut victims, mut tree) = ([0; 256], 0);
-    while tree < 256 {
-        let mut node = 1;
-        while node < 8 {
-            node = 2 * node + (tree >> node & 1);
-        }
-        victims[tree] = node as u8 - 8;
-        tree += 1;
-    }
-    victims
-};
+/// What is asked of a table, and its answer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Request {
+    pub address: u64,
+    pub site: Site,
+    pub purpose: Purpose,
+    pub missed: bool,
+}
 
 /// By way: the nodes of a tree that do not lie above it, and the others' values when they point away from it.
 const PATHS: [(u8, u8); 8] = [
@@ -81,13 +80,13 @@ impl OuterTable {
 
     /// Uses each address in turn, bringing it in if need be, and says whether it was missing.
     #[inline(never)]
-    pub fn serve<T>(&mut self, requests: &mut [Request<T>]) {
+    pub fn serve(&mut self, requests: &mut [Request]) {
         let Self { geometry, sets } = self;
         let (shift, ways) = (geometry.shift, geometry.ways);
         match sets {
             Sets::InOrder(keys) => {
                 let keys = aligned(keys);
-                let first_way = |request: &Request<T>| geometry.set_number(request.address >> shift) * ways;
+                let first_way = |request: &Request| geometry.set_number(request.address >> shift) * ways;
                 // The searches end where the host cannot predict, so it would fetch one set at a time.
                 black_box(requests.iter().fold(0, |sum, request| sum ^ keys[first_way(request)]));
                 for request in requests {
@@ -102,15 +101,23 @@ impl OuterTable {
             Sets::Trees(keys, trees) => {
                 let sets = &mut aligned(keys).as_chunks_mut::<8>().0[..trees.len()];
                 let Some(last_set) = trees.len().checked_sub(1) else { return };
+                let first_key = |request: &Request| sets[(request.address >> shift) as usize & last_set][0];
+                black_box(requests.iter().map(first_key).fold(0, u64::wrapping_add));
                 for request in requests {
                     let unit = request.address >> shift;
                     let (set, tree) =
                         (&mut sets[unit as usize & last_set], &mut trees[unit as usize & last_set]);
                     // The host could not predict where a search would stop, so it never does.
                     let choose = |found, (way, &held)| select_unpredictable(held == key(unit), way, found);
-                    let way = set.iter().enumerate().fold(VICTIMS[usize::from(*tree)].into(), choose) % 8;
-                    *tree = *tree & PATHS[way].0 | PATHS[way].1;
-                    request.missed = mem::replace(&mut set[way], key(unit)) != key(unit);
+                    let (found, victim) = (
+                        set.iter().enumerate().fold(8, choose),
+                        usize::from(VICTIMS[usize::from(*tree)] % 8),
+                    );
+                    request.missed = found == 8;
+                    // Later loads wait for the address of this store, so that does not wait for the search.
+                    set[victim] = select_unpredictable(request.missed, key(unit), set[victim]);
+                    let (others, away) = PATHS[select_unpredictable(request.missed, victim, found) % 8];
+                    *tree = *tree & others | away;
                 }
             }
             Sets::Timed(all, clock) => {

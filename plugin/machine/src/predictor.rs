@@ -1,6 +1,6 @@
 //! Branch prediction. Every table is indexed by address, so placing code elsewhere changes who collides.
 
-use crate::cache::filled;
+use crate::host::filled;
 use crate::spec::{BranchSpec, MAX_INNER_ENTRIES};
 
 /// A table of which a power of two of entries is used. It is as long as a `u16` can count, so that no

@@ -12,7 +12,8 @@ use crate::cache::Clock;
 use crate::counts::Counter;
 use crate::data::Data;
 use crate::fetch::{Edge, Fetch};
-use crate::hierarchy::{Outer, Purpose};
+use crate::hierarchy::Outer;
+use crate::outer_table::Purpose;
 use crate::spec::Spec;
 use crate::tally::{Phase, Tally};
 
@@ -123,48 +124,63 @@ impl Core {
     #[inline(always)]
     pub fn access_and_tell(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
         let Access { address, size, is_store } = access;
+        if is_store {
+            return self.store(size, address, site);
+        }
+        // It does not ask whether the last byte is in another word, which the host could not predict.
+        self.take_words(site, access, address.wrapping_add(u64::from(size) - 1), found);
+    }
+
+    #[inline(never)]
+    fn store(&mut self, size: u32, address: u64, site: Site) {
+        let access = Access { address, size, is_store: true };
         match second_word(address, size.into()) {
-            Some(_) => self.cross_words(size, address, site, is_store, found),
-            None => self.access_word_and_tell(site, access, found),
-        }
-    }
-
-    /// Like [`Self::access`], where the caller knows that its bytes lie in one aligned word of eight.
-    #[inline(always)]
-    pub fn access_word(&mut self, site: Site, access: Access) {
-        self.access_word_and_tell(site, access, |_| {});
-    }
-
-    #[inline(always)]
-    fn access_word_and_tell(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
-        if access.is_store {
-            self.take_word(site, Access { is_store: true, ..access }, found);
-        } else {
-            self.take_word(site, access, found);
+            Some(second) => self.take_words(site, access, second, |_| {}),
+            None => self.store_word(site, address, size),
         }
     }
 
     #[inline(always)]
-    fn take_word(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
+    fn take_words(&mut self, site: Site, access: Access, second: u64, found: impl FnMut(Alias)) {
         let Access { address, size, is_store } = access;
+        self.stores.advance();
+        if self.stores.is_off() || u64::from(size) <= WORD && self.stores.quick(access, Some(second)) {
+            self.use_bytes(size, address, site);
+        } else {
+            self.check_words(size, address, site, is_store, found);
+        }
+    }
+
+    /// Like [`Self::access`], for a load whose bytes the caller knows to lie in one aligned word of eight.
+    #[inline(always)]
+    pub fn load_word(&mut self, site: Site, address: u64, size: u32) {
         let now = self.stores.advance();
-        if !(self.stores.is_off() || self.stores.quick(access, None)) {
-            match is_store {
-                true => self.contest_word(size, address, site),
-                false => self.check_load(size, address, site, found),
-            }
-        } else if !self.data.quick_hit(address, now) {
-            self.miss(site, address);
-        } else if is_store {
-            // Keeps the compiler from merging this end with a load's, which would cost every load a jump.
+        if self.stores.is_off() || self.stores.quick(Access { address, size, is_store: false }, None) {
+            self.use_line(site, address, now);
+        } else {
+            self.check_load(site, address, size);
+        }
+    }
+
+    /// Likewise for a store.
+    #[inline(always)]
+    pub fn store_word(&mut self, site: Site, address: u64, size: u32) {
+        // These keep the compiler from merging either end with a load's, which would slow every load.
+        black_box(());
+        let now = self.stores.advance();
+        if !(self.stores.is_off() || self.stores.quick(Access { address, size, is_store: true }, None)) {
+            self.contest_word(site, address, size);
+        } else if self.data.quick_hit(address, now) {
             black_box(());
+        } else {
+            self.miss(site, address);
         }
     }
 
     /// A store within a word that another page has lately stored to.
     #[cold]
     #[inline(never)]
-    fn contest_word(&mut self, size: u32, address: u64, site: Site) {
+    fn contest_word(&mut self, site: Site, address: u64, size: u32) {
         match u64::from(size) {
             WORD => self.stores.cover(address),
             size => self.stores.store(address, size, None),
@@ -175,8 +191,8 @@ impl Core {
     /// A load from such a word.
     #[cold]
     #[inline(never)]
-    fn check_load(&mut self, size: u32, address: u64, site: Site, found: impl FnOnce(Alias)) {
-        self.load(site, address, size.into(), None, found);
+    fn check_load(&mut self, site: Site, address: u64, size: u32) {
+        self.load(site, address, size.into(), None, |_| {});
         self.use_line(site, address, self.stores.now());
     }
 
@@ -197,18 +213,8 @@ impl Core {
         }
     }
 
-    /// An access that is wide, or runs on into the next word.
-    #[inline(always)]
-    fn cross_words(&mut self, size: u32, address: u64, site: Site, is_store: bool, found: impl FnMut(Alias)) {
-        self.stores.advance();
-        let (access, second) = (Access { address, size, is_store }, address.wrapping_add(WORD));
-        if self.stores.is_off() || u64::from(size) <= WORD && self.stores.quick(access, Some(second)) {
-            self.use_bytes(size, address, site);
-        } else {
-            self.check_words(size, address, site, is_store, found);
-        }
-    }
-
+    /// An access that is wide, or has a word that another page has lately stored to.
+    #[cold]
     #[inline(never)]
     fn check_words(
         &mut self,

@@ -37,12 +37,22 @@ fn spec() -> Spec {
     }
 }
 
+/// Takes the way in that QEMU's plugin does.
+fn feed(core: &mut Core, site: Site, access: Access) {
+    let Access { address, size, is_store } = access;
+    match (size <= 8 && address.is_multiple_of(size.into()), is_store) {
+        (true, false) => core.load_word(site, address, size),
+        (true, true) => core.store_word(site, address, size),
+        (false, _) => core.access(site, access),
+    }
+}
+
 /// Each access comes from an instruction of its own.
 fn access_all(spec: &Spec, accesses: impl IntoIterator<Item = (u64, u32)>) -> Counts {
     spec.check().unwrap();
     let mut core = Core::new(spec);
     for ((address, size), site) in accesses.into_iter().zip(0..) {
-        core.access(Site(site), Access { address, size, is_store: false });
+        feed(&mut core, Site(site), Access { address, size, is_store: site % 3 == 0 });
     }
     core.take(Phase::Program).total(&Code::default())
 }
@@ -179,8 +189,8 @@ proptest! {
     #[test]
     fn code_and_data_together_miss_as_in_the_textbook_at_any_line_and_page_size(
         caches in [any_cache(), any_cache(), any_cache(), any_cache()],
-        line in prop::sample::select(vec![16, 64, 128]),
-        page in prop::sample::select(vec![4096, 16384]),
+        line in prop::sample::select(vec![16, 64, 128, 512]),
+        page in prop::sample::select(vec![4096, 16384, 1 << 21]),
         (sets, ways) in (1..4_u64, 1..6_u64),
         program in any_program(),
     ) {
@@ -221,6 +231,23 @@ proptest! {
         prop_assert_eq!(counters.map(|counter| counts[counter]), expected);
         prop_assert_eq!(counts[Instructions], program.len() as u64);
     }
+}
+
+#[test]
+fn the_largest_first_level_keeps_what_fits() {
+    let (l1d, dtlb) = (cache(8192, 8, Policy::Lru), TlbSpec { entries: 65536, ways: 4 });
+    let twice = |step: u64| (0..2 * 65536).map(move |index| (index % 65536 * step, 8));
+    let spec = Spec { l1d, dtlb, ..spec() };
+    assert_eq!(access_all(&spec, twice(LINE))[Counter::L1dMisses], 65536);
+    assert_eq!(access_all(&spec, twice(4096))[Counter::DtlbMisses], 65536);
+}
+
+#[test]
+fn a_block_that_runs_very_often_loses_no_count() {
+    let spec = Spec { branch: BranchSpec { history_bits: 0, ..spec().branch }, ..spec() };
+    // A counter that starts weakly not taken is always wrong about a branch that alternates from taken.
+    let counts = run_all(&spec, (0..200_000).flat_map(|step| branch(0x1000, step % 2 == 0)));
+    assert_eq!([counts[Counter::Instructions], counts[Counter::BranchMisses]], [400_000, 200_000]);
 }
 
 #[test]
@@ -393,7 +420,7 @@ proptest! {
         };
         let accesses: Vec<_> = draws.iter().map(access).collect();
         let mut core = Core::new(&Spec { aliasing: AliasSpec { window }, ..spec() });
-        accesses.iter().zip(0..).for_each(|(&access, site)| core.access(Site(site), access));
+        accesses.iter().zip(0..).for_each(|(&access, site)| feed(&mut core, Site(site), access));
         let counted = core.take(Phase::Program).total(&Code::default())[Counter::AliasEvents];
         prop_assert_eq!(counted, alias_events_by_definition(&accesses, window as usize));
     }

@@ -44,10 +44,16 @@ pub trait Consumer: Send + Sized + 'static {
     /// An instruction of the block last entered accessed data.
     fn access(&mut self, site: Site, access: Access);
 
-    /// Like [`Self::access`], where the bytes are known to lie in one aligned word of eight.
+    /// Like [`Self::access`], for a load whose bytes are known to lie in one aligned word of eight.
     #[inline(always)]
-    fn access_word(&mut self, site: Site, access: Access) {
-        self.access(site, access);
+    fn load_word(&mut self, site: Site, address: u64, size: u32) {
+        self.access(site, Access { address, size, is_store: false });
+    }
+
+    /// Likewise for a store.
+    #[inline(always)]
+    fn store_word(&mut self, site: Site, address: u64, size: u32) {
+        self.access(site, Access { address, size, is_store: true });
     }
 
     /// The runtime says that its own work begins or ends.

@@ -44,8 +44,13 @@ impl Consumer for Model {
     }
 
     #[inline(always)]
-    fn access_word(&mut self, site: Site, access: Access) {
-        self.core.access_word(site, access);
+    fn load_word(&mut self, site: Site, address: u64, size: u32) {
+        self.core.load_word(site, address, size);
+    }
+
+    #[inline(always)]
+    fn store_word(&mut self, site: Site, address: u64, size: u32) {
+        self.core.store_word(site, address, size);
     }
 
     fn set_phase(&mut self, phase: Phase) {

@@ -443,12 +443,15 @@ extern "C" fn on_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site:
     if address & alignment != 0 {
         return on_unaligned_access::<C>(cpu, info, address, site);
     }
-    let access = Access { address, size: alignment as u32 + 1, is_store: info & STORE_BIT != 0 };
-    on_first_thread::<C>(
-        cpu,
-        |thread| thread.consumer.access_word(Site(site.addr() as u32), access),
-        || on_access_of_any_thread::<C>(cpu, info, address, site),
-    );
+    let site_number = Site(site.addr() as u32);
+    let quick = |thread: &mut Thread<C>| {
+        if info & STORE_BIT == 0 {
+            thread.consumer.load_word(site_number, address, alignment as u32 + 1);
+        } else {
+            thread.consumer.store_word(site_number, address, alignment as u32 + 1);
+        }
+    };
+    on_first_thread::<C>(cpu, quick, || on_access_of_any_thread::<C>(cpu, info, address, site));
 }
 
 #[cold]
