@@ -27,7 +27,7 @@ const LOG_LENGTH: usize = 256;
 const STEP: u64 = 16;
 /// The clock starts here if there is no aliasing, so that advancing it also tells that.
 const OFF: u64 = 1 << 63;
-/// Set in a store's address if recent stores to its word were in other pages too.
+/// Set in a store's address unless all recent stores to the word were in the page of that address.
 const CONTESTED: u64 = 1 << 63;
 /// How many load instructions have their last aliased address remembered.
 const SITES: usize = 256;
@@ -39,6 +39,14 @@ struct Store {
     /// When it leaves the window, plus its size, which is less than a step.
     stamp: u64,
     address: u64,
+}
+
+impl Store {
+    /// Whether the word of `part` is its first.
+    #[inline(always)]
+    fn starts_in(self, part: u64) -> bool {
+        word_of(self.address) == word_of(part)
+    }
 }
 
 /// A load of at most a word that aliased.
@@ -163,6 +171,9 @@ impl StoreBuffer {
             return false;
         }
         if is_store {
+            if second.is_some_and(|second| !same_page(second, address)) {
+                return false;
+            }
             self.record(address, size.into(), address, false);
             second.into_iter().for_each(|second| self.record(address, size.into(), second, true));
         }
@@ -195,10 +206,11 @@ impl StoreBuffer {
     #[inline(always)]
     fn claim(&mut self, address: u64, size: u64, part: u64, is_second: bool) {
         let (last, until) = (self.words[word_of(part)], &mut self.contested_until[word_of(part)]);
-        if !same_page(last.address & !CONTESTED, address) {
+        let last_part = (last.address & !CONTESTED).wrapping_add(if last.starts_in(part) { 0 } else { WORD });
+        if !same_page(last_part, part) {
             *until = last.stamp;
         }
-        let contested = if *until >= self.now + STEP { CONTESTED } else { 0 };
+        let contested = if *until >= self.now + STEP || !same_page(address, part) { CONTESTED } else { 0 };
         self.record(address | contested, size, part, is_second);
     }
 
@@ -211,8 +223,7 @@ impl StoreBuffer {
                 if look_alike(address, size, store.address, store.stamp % STEP) {
                     return Some((store.stamp, store.address & !CONTESTED));
                 }
-                store =
-                    self.earlier[usize::from(word_of(store.address) != word_of(part))][entry_of(store.stamp)];
+                store = self.earlier[usize::from(!store.starts_in(part))][entry_of(store.stamp)];
             }
             None
         };

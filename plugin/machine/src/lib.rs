@@ -17,7 +17,6 @@ mod fetch;
 mod hierarchy;
 mod host;
 mod inner_table;
-mod lending;
 pub mod observer;
 mod outer_table;
 mod predictor;

@@ -10,7 +10,7 @@ use crate::cache::{Clock, Geometry};
 use crate::inner_table::{InnerTable, ShortSlot, Slot};
 
 /// Who uses lines without asking.
-pub(crate) trait Borrower {
+pub(super) trait Borrower {
     /// When it last used the line in `slot`.
     fn last_use(&self, slot: Slot) -> Clock;
 
@@ -25,7 +25,7 @@ pub(crate) trait Borrower {
 }
 
 /// What level 1 lacked.
-pub(crate) enum Missed {
+pub(super) enum Missed {
     Page,
     Line,
 }
@@ -40,7 +40,7 @@ struct Loan {
 
 const NO_LOAN: Loan = Loan { page: Slot::NONE, previous: Slot::NONE, next: Slot::NONE };
 
-pub(crate) struct Lender {
+pub(super) struct Lender {
     pub cache: InnerTable,
     tlb: InnerTable,
     /// By slot of the cache. That of [`Slot::NONE`] is written in place of a missing neighbour, and never read.
