@@ -3,7 +3,6 @@
 //! It is lines of words, with numbers in hexadecimal. The engine believes a process's counts only if its
 //! last line is `exit` or `exec`, so a crash, a full disk or a failed write cannot pass for a short run.
 
-use std::fmt::Write as _;
 use std::fs::OpenOptions;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
@@ -35,8 +34,11 @@ impl Journal {
 pub fn line(report: &mut String, keyword: &str, numbers: impl IntoIterator<Item = u64>) {
     report.push_str(keyword);
     for number in numbers {
-        // Writing to a string cannot fail.
-        let _ = write!(report, " {number:x}");
+        // By hand, because a profile has a million of them and `write!` is slow.
+        report.push(' ');
+        for digit in (0..=number.checked_ilog2().unwrap_or(0) / 4).rev() {
+            report.push(b"0123456789abcdef"[(number >> (4 * digit)) as usize % 16].into());
+        }
     }
     report.push('\n');
 }

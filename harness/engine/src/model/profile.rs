@@ -102,6 +102,15 @@ impl<'a> ProfileBuilder<'a> {
     /// Adds `executions` of the instructions that follow each other from `address`, with these `sizes`.
     pub fn add_block(&mut self, source: Option<&Source>, address: u64, executions: u64, sizes: &[u64]) {
         let (object, mut address) = self.place(source, address);
+        let alike = self.objects[object].1.alike(address);
+        if address
+            .checked_add(sizes.iter().fold(0, |sum, &size| size.saturating_add(sum)))
+            .is_some_and(|end| end <= alike.end)
+        {
+            let instructions = executions.saturating_mul(sizes.len() as u64);
+            self.counts.entry((object, alike.start)).or_default()[Counter::Instructions] += instructions;
+            return;
+        }
         for size in sizes {
             self.counts.entry((object, address)).or_default()[Counter::Instructions] += executions;
             address = address.wrapping_add(*size);
@@ -110,8 +119,8 @@ impl<'a> ProfileBuilder<'a> {
 
     /// Adds events of the instruction at `address`.
     pub fn add_events(&mut self, source: Option<&Source>, address: u64, counts: Counts) {
-        let place = self.place(source, address);
-        *self.counts.entry(place).or_default() += counts;
+        let (object, address) = self.place(source, address);
+        *self.counts.entry((object, self.objects[object].1.alike(address).start)).or_default() += counts;
     }
 
     /// Names the instruction at `address`, and gives its link address if it is the program's own.

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 use gimbal_toolchain::Item;
-use object::{Object, ObjectSegment, ObjectSymbol, ReadCache, SegmentFlags, SymbolKind};
+use object::elf::{STT_FUNC, STT_GNU_IFUNC};
+use object::read::elf::{ElfFile, FileHeader, Sym};
+use object::{Object, ObjectSection, ObjectSegment, ReadCache, SegmentFlags, StringTable};
 
 /// One file's code. A file that cannot be read has no names, which costs a profile nothing else.
 #[derive(Default)]
@@ -14,7 +16,7 @@ pub(crate) struct Symbols {
     /// The executable segments: link addresses, and the offset in the file.
     segments: Vec<(Range<u64>, u64)>,
     /// In address order. The names are still mangled.
-    functions: Vec<(Range<u64>, String)>,
+    functions: Functions,
     lines: Option<Loader>,
 }
 
@@ -57,10 +59,10 @@ impl Symbols {
     /// Of several names for one function, keeps the one that a programmer would call it by.
     fn sort(&mut self) {
         let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
-        let key = |(range, name): &(Range<u64>, String)| {
-            (range.start, range.is_empty(), underscores(name), name.len())
-        };
-        self.functions.sort_by(|left, right| (key(left), &left.1).cmp(&(key(right), &right.1)));
+        let key = |(range, name): &(Range<u64>, String)| (range.is_empty(), underscores(name), name.len());
+        self.functions.sort_by(|left, right| {
+            left.0.start.cmp(&right.0.start).then_with(|| (key(left), &left.1).cmp(&(key(right), &right.1)))
+        });
         self.functions.dedup_by_key(|(range, _)| range.start);
     }
 
@@ -86,6 +88,15 @@ impl Symbols {
     pub fn function(&self, address: u64) -> Option<usize> {
         let index = self.functions.partition_point(|(range, _)| range.start <= address).checked_sub(1)?;
         self.functions[index].0.contains(&address).then_some(index)
+    }
+
+    /// Addresses around `address` that nothing tells from it: its function's, if there are no lines.
+    pub fn alike(&self, address: u64) -> Range<u64> {
+        let Some(index) = self.function(address).filter(|_| self.lines.is_none()) else {
+            return address..address;
+        };
+        let (range, next) = (&self.functions[index].0, self.functions.get(index + 1));
+        range.start..next.map_or(range.end, |(next, _)| range.end.min(next.start))
     }
 
     /// The demangled name of the function numbered `index`, and where it starts.
@@ -127,14 +138,37 @@ fn with_elf(path: &Path, read: impl FnOnce(&Elf)) {
     }
 }
 
-fn functions(file: &Elf) -> Vec<(Range<u64>, String)> {
-    let symbols = file.symbols().chain(file.dynamic_symbols());
-    let defined = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
-    let entry = |symbol: object::Symbol<_>| {
-        let name = String::from_utf8_lossy(symbol.name_bytes().ok()?).into_owned();
-        Some((symbol.address()..symbol.address().checked_add(symbol.size())?, name))
-    };
-    defined.filter(|symbol| !symbol.is_undefined()).filter_map(entry).collect()
+type Functions = Vec<(Range<u64>, String)>;
+
+fn functions(file: &Elf) -> Functions {
+    match file {
+        Elf::Elf32(file) => functions_in(file),
+        Elf::Elf64(file) => functions_in(file),
+        _ => Vec::new(),
+    }
+}
+
+fn functions_in<'data, Header: FileHeader>(
+    file: &ElfFile<'data, Header, &'data ReadCache<File>>,
+) -> Functions {
+    let (endian, mut found) = (file.endian(), Vec::new());
+    for table in [file.elf_symbol_table(), file.elf_dynamic_symbol_table()] {
+        // At once: the table's own way is two system calls for each name.
+        let Ok(names) = file.section_by_index(table.string_section()).and_then(|section| section.data())
+        else {
+            continue;
+        };
+        let names = StringTable::new(names, 0, names.len() as u64);
+        let entry = |symbol: &Header::Sym| {
+            let (start, size): (u64, u64) = (symbol.st_value(endian).into(), symbol.st_size(endian).into());
+            let is_code =
+                matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC) && !symbol.is_undefined(endian);
+            let name = symbol.name(endian, names).ok().filter(|_| is_code && size > 0)?;
+            Some((start..start.checked_add(size)?, String::from_utf8_lossy(name).into_owned()))
+        };
+        found.extend(table.iter().filter_map(entry));
+    }
+    found
 }
 
 fn debug_file_for(build_id: &[u8]) -> Option<PathBuf> {
