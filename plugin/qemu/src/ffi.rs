@@ -8,8 +8,9 @@ mod registers;
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_long, c_uint, c_ulong, c_void};
+use std::hint::black_box;
 use std::ptr::{self, null_mut};
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{mem, slice};
 
@@ -189,6 +190,9 @@ const STORE_BIT: u32 = 1 << 17;
 /// call, so only further threads use that.
 static FIRST_THREAD: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 static FIRST_CPU: AtomicU32 = AtomicU32::new(NO_CPU);
+/// Like `FIRST_CPU`, until a runtime sends a marker. Before that no tick can fall due, and no clock need run.
+static UNTIMED_CPU: AtomicU32 = AtomicU32::new(NO_CPU);
+static HAS_RUNTIME: AtomicBool = AtomicBool::new(false);
 const NO_CPU: c_uint = c_uint::MAX;
 
 thread_local! {
@@ -333,7 +337,8 @@ extern "C" fn on_translate<C: Consumer>(_: Id, translation: Handle) {
 fn entry<C: Consumer>(block: &'static Block) -> (OnExecute, UserData) {
     match usize::try_from((block.sizes.len() as u64) << 32 | u64::from(block.index)) {
         Ok(both) if C::KNOWS_BLOCKS && !C::READS_REGISTERS => {
-            (on_index::<C>, ptr::without_provenance_mut(both))
+            let callback = if HAS_RUNTIME.load(Relaxed) { on_index::<C> } else { on_untimed_index::<C> };
+            (callback, ptr::without_provenance_mut(both))
         }
         _ => (on_block::<C>, ptr::from_ref(block).cast_mut().cast()),
     }
@@ -347,10 +352,15 @@ fn may_be_withdrawn(isa: Isa, address: u64) -> bool {
     isa == Isa::X86_64 && address.wrapping_neg() % 4096 < LONGEST_INSTRUCTION
 }
 
-/// Gives the calling thread's state to `quick` if it is QEMU's first CPU and has run before.
+/// Gives the calling thread's state to `quick` if it is `first`, which is `FIRST_CPU` or `UNTIMED_CPU`.
 #[inline(always)]
-fn on_first_thread<C>(cpu: c_uint, quick: impl FnOnce(&mut Thread<C>), otherwise: impl FnOnce()) {
-    if cpu == FIRST_CPU.load(Relaxed) {
+fn on_first_thread<C>(
+    cpu: c_uint,
+    first: &AtomicU32,
+    quick: impl FnOnce(&mut Thread<C>),
+    otherwise: impl FnOnce(),
+) {
+    if cpu == first.load(Relaxed) {
         // SAFETY: the pointer is then a `Running<C>` of the calling thread, whose callbacks do not nest.
         quick(unsafe { &mut *FIRST_THREAD.load(Relaxed).cast() });
     } else {
@@ -378,8 +388,13 @@ fn set_own_thread(cpu: c_uint, thread: *mut c_void) {
     OWN_THREAD.set(thread);
     if cpu == 0 {
         FIRST_THREAD.store(thread, Relaxed);
-        FIRST_CPU.store(if thread.is_null() { NO_CPU } else { 0 }, Relaxed);
+        set_first_cpu(if thread.is_null() { NO_CPU } else { 0 });
     }
+}
+
+fn set_first_cpu(cpu: c_uint) {
+    FIRST_CPU.store(cpu, Relaxed);
+    UNTIMED_CPU.store(cpu, Relaxed);
 }
 
 fn end_thread<C: Consumer>(cpu: c_uint) {
@@ -407,6 +422,7 @@ fn access_of(info: u32, address: u64) -> Access {
 extern "C" fn on_block<C: Consumer>(cpu: c_uint, block: UserData) {
     on_first_thread::<C>(
         cpu,
+        &FIRST_CPU,
         |thread| thread.enter(block_of(block)),
         || on_block_of_any_thread::<C>(cpu, block),
     );
@@ -420,13 +436,23 @@ extern "C" fn on_block_of_any_thread<C: Consumer>(cpu: c_uint, block: UserData) 
 
 #[inline(always)]
 fn enter_by_index<C: Consumer>(thread: &mut Thread<C>, data: UserData) {
-    let (index, instructions) = (data.addr() as u32, (data.addr() as u64 >> 32) as u32);
-    thread.enter_by_index(index, instructions, |index| shared::<C>().process.blocks()[index as usize]);
+    thread.enter_by_index(data.addr() as u32, (data.addr() as u64 >> 32) as u32, block_at::<C>);
 }
 
+fn block_at<C: Consumer>(index: u32) -> &'static Block {
+    shared::<C>().process.blocks()[index as usize]
+}
+
+extern "C" fn on_untimed_index<C: Consumer>(cpu: c_uint, data: UserData) {
+    let quick = |thread: &mut Thread<C>| thread.consumer.enter_by_index(data.addr() as u32, block_at::<C>);
+    on_first_thread::<C>(cpu, &UNTIMED_CPU, quick, || on_index::<C>(cpu, data));
+}
+
+#[inline(never)]
 extern "C" fn on_index<C: Consumer>(cpu: c_uint, data: UserData) {
     on_first_thread::<C>(
         cpu,
+        &FIRST_CPU,
         |thread| enter_by_index(thread, data),
         || on_index_of_any_thread::<C>(cpu, data),
     );
@@ -448,10 +474,12 @@ extern "C" fn on_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site:
         if info & STORE_BIT == 0 {
             thread.consumer.load_word(site_number, address, alignment as u32 + 1);
         } else {
+            // Keeps the compiler from moving a store's work in front of every load.
+            black_box(());
             thread.consumer.store_word(site_number, address, alignment as u32 + 1);
         }
     };
-    on_first_thread::<C>(cpu, quick, || on_access_of_any_thread::<C>(cpu, info, address, site));
+    on_first_thread::<C>(cpu, &FIRST_CPU, quick, || on_access_of_any_thread::<C>(cpu, info, address, site));
 }
 
 #[cold]
@@ -459,6 +487,7 @@ extern "C" fn on_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site:
 extern "C" fn on_unaligned_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {
     on_first_thread::<C>(
         cpu,
+        &FIRST_CPU,
         |thread| thread.consumer.access(Site(site.addr() as u32), access_of(info, address)),
         || on_access_of_any_thread::<C>(cpu, info, address, site),
     );
@@ -481,7 +510,11 @@ extern "C" fn on_call<C: Consumer>(
         registers::confirm([first, second, third], || shared::<C>().process.guest_base());
     }
     match call {
-        Some(Call::Marker(marker)) => thread.marker(marker),
+        Some(Call::Marker(marker)) => {
+ HAS_RUNTIME.store(true, Relaxed);
+ UNTIMED_CPU.store(NO_CPU, Relaxed);
+ thread.marker(marker);
+}
         Some(Call::Exec(path)) => {
             let Shared { process, running } = &mut *shared::<C>();
             process.before_exec(thread, path, running.len());
@@ -499,7 +532,7 @@ extern "C" fn on_return<C: Consumer>(_: Id, cpu: c_uint, _number: i64, result: i
         // The other threads do not exist in the child, which may give their CPU numbers to new ones.
         running.retain(|running| running.0.cast() == OWN_THREAD.get());
         if cpu != 0 {
-            FIRST_CPU.store(NO_CPU, Relaxed);
+            set_first_cpu(NO_CPU);
         }
     }
     process.after_call(thread, call, result);

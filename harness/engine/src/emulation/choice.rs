@@ -53,7 +53,10 @@ impl Emulation {
     /// Why Unicorn has to stand in for this emulator on one of `targets`, if it has to and can.
     pub fn reason_to_fall_back(self, targets: impl IntoIterator<Item = Target>) -> Option<Error> {
         let unfit = |target| Some((target, self.check(target).err()?));
-        let (target, reason) = targets.into_iter().filter(|_| self == Self::Qemu).find_map(unfit)?;
+        let is_doubtful = |&target: &Target| {
+            self == Self::Qemu && !Emulator::find(target).is_ok_and(|qemu| qemu.took_plugin())
+        };
+        let (target, reason) = targets.into_iter().filter(is_doubtful).find_map(unfit)?;
         (matches!(reason, Error::Tool(_)) && Self::Unicorn.check(target).is_ok()).then_some(reason)
     }
 }

@@ -2,12 +2,15 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
 use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use gimbal_toolchain::Target;
 
-use super::plugin::Mailbox;
+use super::plugin::{self, Mailbox};
 use crate::process::{Finished, Job};
 use crate::{Error, Stop};
 
@@ -55,6 +58,26 @@ impl Emulator {
 
     /// Fails, with the reason and the way out, unless it loads Gimbal's plugin.
     pub fn check_plugin(&self) -> Result<(), Error> {
+        let outcome = self.try_plugin();
+        // The mark only saves time, so the cache may be read-only.
+        let _ =
+            self.mark().map(|mark| if outcome.is_ok() { fs::write(mark, "") } else { fs::remove_file(mark) });
+        outcome
+    }
+
+    /// Whether this very file loaded the plugin when it was last checked. A run that it refuses checks again.
+    pub(super) fn took_plugin(&self) -> bool {
+        self.mark().is_some_and(|mark| mark.exists())
+    }
+
+    /// The file beside the plugin that says so.
+    fn mark(&self) -> Option<PathBuf> {
+        let (file, mut hasher) = (self.path.metadata().ok()?, DefaultHasher::new());
+        (&self.path, file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+        Some(plugin::file().ok()?.with_extension(format!("{:016x}.loads", hasher.finish())))
+    }
+
+    fn try_plugin(&self) -> Result<(), Error> {
         let mailbox = Mailbox::new()?;
         // QEMU loads plugins before it looks at the program.
         let finished = self.ask([

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::carried::Carried;
 
 /// The plugin's file.
-fn file() -> Result<&'static Path, Error> {
+pub(super) fn file() -> Result<&'static Path, Error> {
     static FILE: Carried = Carried::new("qemu", include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so")));
     FILE.file(|bytes| {
         let mut hasher = DefaultHasher::new();

@@ -107,16 +107,12 @@ impl Fetch {
         // Without a branch, which the host could not predict: a zero is added too.
         let taken = usize::from(target != last.end);
         last.left[taken] = self.now;
-        match last.duties[taken] {
-            Duty::Direction => {
-                last.branch_misses += u16::from(self.predictor.direction(last.name, taken));
-                true
-            }
-            duty => {
-                rare();
-                last.perform(duty, target, &mut self.predictor)
-            }
+        if last.duties[taken] != Duty::Direction {
+            rare();
+            return last.perform(last.duties[taken], target, &mut self.predictor);
         }
+        last.branch_misses += u16::from(self.predictor.direction(last.name, taken));
+        true
     }
 
     /// Takes a block's direct branch through the target buffer, and predicts it.

@@ -75,12 +75,11 @@ impl Core {
     /// Likewise for a store.
     #[inline(always)]
     pub fn store_word(&mut self, site: Site, address: u64, size: u32) {
-        // These keep the compiler from merging either end with a load's, which would slow every load.
-        black_box(());
         let now = self.stores.advance();
         if !(self.stores.is_off() || self.stores.quick(Access { address, size, is_store: true }, None)) {
             self.contest_word(site, address, size);
         } else if self.data.quick_hit(address, now) {
+            // Keeps the compiler from merging this end with a load's, which would cost every load a jump.
             black_box(());
         } else {
             self.miss(site, address);
