@@ -37,8 +37,8 @@ struct Store {
 
 /// What one thread's core did, and to which objects.
 pub struct Blame {
-    /// The core, whose counts are those of any other run.
-    pub core: Core,
+    /// The core, whose counts are those of any other run. A thread of QEMU has little stack to copy it through.
+    pub core: Box<Core>,
     /// The pairs seen so far.
     pub pairs: Pairs,
     /// Level-1 conflict misses by instruction. Unlike `pairs`, this leaves nothing out.
@@ -68,7 +68,7 @@ impl Blame {
         survey: bool,
     ) -> Self {
         Self {
-            core: Core::new(spec),
+            core: Box::new(Core::new(spec)),
             pairs: Pairs::default(),
             conflict_misses: HashMap::new(),
             calls: Calls::new(allocators, Arc::clone(&memory)),
