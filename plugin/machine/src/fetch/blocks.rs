@@ -3,7 +3,6 @@
 use std::hint::select_unpredictable;
 use std::mem;
 
-use super::lending::Borrower;
 use super::record::{Duty, Record, UNSEEN};
 use crate::block::Block;
 use crate::cache::Clock;
@@ -98,30 +97,34 @@ pub(super) struct Readers {
     pub of_line: Box<[Vec<User>]>,
 }
 
-impl Borrower for Readers {
+impl Readers {
+    /// When they last used the line in `slot`.
     #[inline(always)]
-    fn last_use(&self, slot: Slot) -> Clock {
+    pub fn last_use(&self, slot: Slot) -> Clock {
         self.of_line[slot.index()].iter().fold(Clock::default(), |last, user| {
             let [straight, taken] = self.blocks.records[user.block as usize].left;
             last.max(straight.max(taken).plus(user.position.into()))
         })
     }
 
-    fn call_in(&mut self, slot: Slot) {
+    /// They may no longer use the line in `slot`.
+    pub fn call_in(&mut self, slot: Slot) {
         for user in &self.of_line[slot.index()] {
             let credit = &mut self.blocks.records[user.block as usize].credit;
             *credit = (*credit).min(!*credit);
         }
     }
 
-    fn lend(&mut self, slot: Slot) {
+    /// They may use the line in `slot`, which they may have had before.
+    pub fn lend(&mut self, slot: Slot) {
         for user in &self.of_line[slot.index()] {
             let credit = &mut self.blocks.records[user.block as usize].credit;
             *credit = select_unpredictable(user.is_alone, (*credit).max(!*credit), *credit);
         }
     }
 
-    fn forget(&mut self, slot: Slot) {
+    /// `slot` is about to hold another line.
+    pub fn forget(&mut self, slot: Slot) {
         self.of_line[slot.index()].clear();
     }
 }

@@ -1,28 +1,14 @@
 //! The level-1 instruction cache and its TLB.
 //!
-//! A line that is in the cache, with its page in the TLB, can be *lent*: the borrower then uses it without
-//! asking, and only notes the time. The tables learn of those uses only when they need a victim. A line is
+//! A line that is in the cache, with its page in the TLB, can be *lent*: its readers then use it without
+//! asking, and only note the time. The tables learn of those uses only when they need a victim. A line is
 //! called in when it or its page is evicted.
 
 use std::mem;
 
+use super::blocks::Readers;
 use crate::cache::{Clock, Geometry};
 use crate::inner_table::{InnerTable, ShortSlot, Slot};
-
-/// Who uses lines without asking.
-pub(super) trait Borrower {
-    /// When it last used the line in `slot`.
-    fn last_use(&self, slot: Slot) -> Clock;
-
-    /// It may no longer use the line in `slot`.
-    fn call_in(&mut self, slot: Slot);
-
-    /// It may use the line in `slot`, which it may have had before.
-    fn lend(&mut self, slot: Slot);
-
-    /// `slot` is about to hold another line.
-    fn forget(&mut self, slot: Slot);
-}
 
 /// What level 1 lacked.
 pub(super) enum Missed {
@@ -50,8 +36,8 @@ pub(super) struct Lender {
 }
 
 #[inline(always)]
-fn last_use(cache: &InnerTable, slot: Slot, borrower: &impl Borrower) -> Clock {
-    borrower.last_use(slot).max(cache.used(slot))
+fn last_use(cache: &InnerTable, slot: Slot, readers: &Readers) -> Clock {
+    readers.last_use(slot).max(cache.used(slot))
 }
 
 impl Lender {
@@ -67,11 +53,11 @@ impl Lender {
         &mut self,
         address: u64,
         now: Clock,
-        borrower: &mut impl Borrower,
+        readers: &mut Readers,
         mut missed: impl FnMut(Missed),
     ) -> Slot {
         let page = self.tlb.hinted(address).map(ShortSlot::slot).unwrap_or_else(|| {
-            let (page, was_there) = self.find_page(address, borrower);
+            let (page, was_there) = self.find_page(address, readers);
             if !was_there {
                 missed(Missed::Page);
             }
@@ -79,10 +65,10 @@ impl Lender {
             page
         });
         let slot = self.cache.hinted(address).map(ShortSlot::slot).unwrap_or_else(|| {
-            let found = self.cache.find(address, Some(|slot| borrower.last_use(slot)));
+            let found = self.cache.find(address, Some(|slot| readers.last_use(slot)));
             let slot = found.unwrap_or_else(|victim| {
-                self.call_in(victim, borrower);
-                borrower.forget(victim);
+                self.call_in(victim, readers);
+                readers.forget(victim);
                 self.cache.fill(victim, address);
                 missed(Missed::Line);
                 victim
@@ -92,18 +78,18 @@ impl Lender {
         });
         self.tlb.touch(page, now);
         self.cache.touch(slot, now);
-        self.lend(slot, page, borrower);
+        self.lend(slot, page, readers);
         slot
     }
 
     /// The slot of the page of `address`, and whether it was there.
     #[inline(never)]
-    fn find_page(&mut self, address: u64, borrower: &mut impl Borrower) -> (Slot, bool) {
+    fn find_page(&mut self, address: u64, readers: &mut Readers) -> (Slot, bool) {
         let Self { cache, tlb, loans, first_loans } = self;
         let newest_line = |page: Slot| {
             let (mut line, mut newest) = (first_loans[page.index()], Clock::default());
             while line != Slot::NONE {
-                newest = newest.max(last_use(cache, line, borrower));
+                newest = newest.max(last_use(cache, line, readers));
                 line = loans[line.index()].next;
             }
             newest
@@ -114,7 +100,7 @@ impl Lender {
         };
         let mut line = mem::replace(&mut first_loans[victim.index()], Slot::NONE);
         while line != Slot::NONE {
-            borrower.call_in(line);
+            readers.call_in(line);
             line = mem::replace(&mut loans[line.index()], NO_LOAN).next;
         }
         tlb.fill(victim, address);
@@ -122,18 +108,18 @@ impl Lender {
     }
 
     #[inline(always)]
-    fn lend(&mut self, slot: Slot, page: Slot, borrower: &mut impl Borrower) {
+    fn lend(&mut self, slot: Slot, page: Slot, readers: &mut Readers) {
         if self.loans[slot.index()].page == Slot::NONE {
             let next = mem::replace(&mut self.first_loans[page.index()], slot);
             self.loans[slot.index()] = Loan { page, previous: Slot::NONE, next };
             self.loans[next.index()].previous = slot;
-            borrower.lend(slot);
+            readers.lend(slot);
         }
     }
 
     /// Ends the loan of a line that is about to be evicted, and whose time is up to date.
     #[inline(always)]
-    fn call_in(&mut self, slot: Slot, borrower: &mut impl Borrower) {
+    fn call_in(&mut self, slot: Slot, readers: &mut Readers) {
         let Loan { page, previous, next } = mem::replace(&mut self.loans[slot.index()], NO_LOAN);
         match (page, previous) {
             (Slot::NONE, _) => return,
@@ -142,6 +128,6 @@ impl Lender {
         }
         self.loans[next.index()].previous = previous;
         self.tlb.touch(page, self.tlb.used(page).max(self.cache.used(slot)));
-        borrower.call_in(slot);
+        readers.call_in(slot);
     }
 }
