@@ -138,9 +138,21 @@ impl StoreBuffer {
         Clock(self.now)
     }
 
+    /// The time of the next access.
+    #[inline(always)]
+    pub fn next(&self) -> Clock {
+        Clock(self.now + STEP)
+    }
+
+    /// Lets `count` accesses pass that need no more than their time.
+    #[inline(always)]
+    pub fn skip(&mut self, count: u32) {
+        self.now += u64::from(count) * STEP;
+    }
+
     /// Whether a recent store to this word of another page may be mistaken for an access to `address`.
     #[inline(always)]
-    fn is_suspect(&self, address: u64) -> bool {
+    pub fn is_suspect(&self, address: u64) -> bool {
         let last = self.words[word_of(address)];
         // Either half of this test alone is often true, and the host could not predict it.
         !same_page(select_unpredictable(last.stamp >= self.now, last.address, address), address)

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::slice::IterMut;
+use std::sync::LazyLock;
 
 use crate::decode::Exit;
 
@@ -39,6 +40,20 @@ pub struct Block {
 }
 
 impl Block {
+    /// One that is in no [`Code`], and stands for what comes before the first.
+    pub(crate) fn nothing() -> &'static Self {
+        static NOTHING: LazyLock<Block> = LazyLock::new(|| Block {
+            start: 0,
+            end: 0,
+            index: u32::MAX,
+            exit: Exit::FallThrough,
+            sizes: Box::new([]),
+            origin: 0,
+            first_site: Site(0),
+        });
+        &NOTHING
+    }
+
     /// The site of the instruction at `position`, counted from 0.
     #[inline]
     pub fn site(&self, position: usize) -> Site {
@@ -53,8 +68,11 @@ impl Block {
         })
     }
 
-    /// The site of the instruction that holds the byte at `address`.
+    /// The site of the instruction that holds the byte at `address`, or else the first.
     pub(crate) fn site_at(&self, address: u64) -> Site {
+        if address <= self.start {
+            return self.first_site;
+        }
         self.site(self.instructions().skip(1).take_while(|next| next.address <= address).count())
     }
 }

@@ -153,32 +153,14 @@ fn tree(set: &[Way]) -> usize {
     }
 }
 
-/// By pseudo-LRU tree of eight ways: the way that it points to. Bit n is node n, whose children are 2n and
-/// 2n + 1, and is set if it points to the second.
-pub(crate) const VICTIMS: [u8; 256] = {
-    let (mut victims, mut tree) = ([0; 256], 0);
-    while tree < 256 {
-        let mut node = 1;
-        while node < 8 {
-            node = 2 * node + (tree >> node & 1);
-        }
-        victims[tree] = node as u8 - 8;
-        tree += 1;
-    }
-    victims
-};
-
 /// [`tree`] for the usual number of ways, without a branch.
 #[inline(always)]
 fn tree_of_eight(set: &[Way; 8]) -> usize {
-    let mut tree = 0;
-    let mut node = |low: u64, high: u64| {
-        tree = 2 * tree + usize::from(high < low);
-        low.max(high)
+    // Of each subtree: its last use, and the way that it points to.
+    let node = |(low, low_way): (u64, usize), (high, high_way)| {
+        (low.max(high), select_unpredictable(high < low, high_way, low_way))
     };
-    let mut pair = |way: usize| node(set[way][1], set[way + 1][1]);
-    let [d, c, b, a] = [pair(6), pair(4), pair(2), pair(0)];
-    let (high, low) = (node(c, d), node(a, b));
-    node(low, high);
-    usize::from(VICTIMS[2 * tree])
+    let pair =
+        |way: usize| (set[way][1].max(set[way + 1][1]), way + usize::from(set[way + 1][1] < set[way][1]));
+    node(node(pair(0), pair(2)), node(pair(4), pair(6))).1
 }

@@ -4,6 +4,7 @@
 //! for a shortcut cost time and change no count.
 
 use crate::cache::{Clock, Geometry};
+use crate::host::rare;
 use crate::inner_table::{ALL_TOLD, InnerTable, ShortSlot, Slot};
 use crate::spec::Spec;
 
@@ -45,6 +46,7 @@ pub(crate) struct Data {
     cache: InnerTable,
     tlb: InnerTable,
     is_usual: bool,
+    has_long_lines: bool,
 }
 
 #[inline(always)]
@@ -55,11 +57,13 @@ fn shortcut_of(address: u64) -> usize {
 impl Data {
     pub fn new(spec: &Spec) -> Self {
         let cache = InnerTable::new(Geometry::cache(&spec.l1d));
+        let tlb = InnerTable::new(Geometry::tlb(&spec.dtlb, spec.page));
         Self {
             shortcuts: Shortcuts { lines: [ShortSlot::NONE; SHORTCUTS], pages: [ShortSlot::NONE; SHORTCUTS] },
-            is_usual: cache.is_usual() && spec.l1d.line <= 2 * GRAIN,
+            is_usual: cache.is_usual() && spec.l1d.line <= 2 * GRAIN && tlb.is_short(),
+            has_long_lines: spec.l1d.line >= GRAIN,
             cache,
-            tlb: InnerTable::new(Geometry::tlb(&spec.dtlb, spec.page)),
+            tlb,
         }
     }
 
@@ -69,39 +73,82 @@ impl Data {
         self.cache.last_byte(address)
     }
 
+    /// The slots of the line and the page of `address`, if it has a shortcut.
+    #[inline(always)]
+    fn shortcut(&self, address: u64) -> Option<[ShortSlot; 2]> {
+        let (line, page) =
+            (self.shortcuts.lines[shortcut_of(address)], self.shortcuts.pages[shortcut_of(address)]);
+        self.cache.holds(line.slot(), address).then_some([line, page])
+    }
+
+    #[inline(always)]
+    fn touch(&mut self, [line, page]: [ShortSlot; 2], now: Clock) {
+        self.cache.touch(line.slot(), now);
+        self.tlb.touch(page.slot(), now);
+    }
+
     /// Uses the line of `address` if it has a shortcut; otherwise nothing changes.
     #[inline(always)]
     pub fn quick_hit(&mut self, address: u64, now: Clock) -> bool {
-        let (line, page) =
-            (self.shortcuts.lines[shortcut_of(address)], self.shortcuts.pages[shortcut_of(address)]);
-        let hit = self.cache.holds(line.slot(), address);
-        if hit {
-            self.cache.touch(line.slot(), now);
-            self.tlb.touch(page.slot(), now);
-        }
-        hit
+        self.shortcut(address).map(|slots| self.touch(slots, now)).is_some()
     }
 
-    /// Uses the line of `address` and says whether it was there, if that is simple: the cache is of the
-    /// usual kind, and the page is where it was last seen. Otherwise nothing changes.
+    /// Likewise for all lines from that of `first` to that of `last`, which is less than a grain away.
     #[inline(always)]
-    pub fn quick_look(&mut self, address: u64, now: Clock) -> Option<bool> {
-        let page = self.tlb.hinted(address).filter(|_| self.is_usual)?;
-        self.tlb.touch(page.slot(), now);
-        let found = self.cache.find_quickly(address);
-        let (Ok(line) | Err(line)) = found;
-        self.shortcuts.set(self.cache.first_byte(address), line, page);
-        self.shortcuts.set(self.line_end(address), line, page);
+    pub fn quick_hits(&mut self, first: u64, last: u64, mut now: Clock) -> bool {
+        let (true, Some(first), Some(last)) =
+            (self.has_long_lines, self.shortcut(first), self.shortcut(last))
+        else {
+            return false;
+        };
+        self.touch(first, now);
+        self.touch(last, now.tick());
+        true
+    }
+
+    /// Uses the page of `address` if it is where it was last seen; otherwise nothing changes.
+    #[inline(always)]
+    pub fn quick_page(&mut self, address: u64, now: Clock) -> Option<Slot> {
+        let page = self.tlb.hinted(address)?.slot();
+        self.tlb.touch(page, now);
+        Some(page)
+    }
+
+    /// Whether the cache is of the kind that [`Self::bring_line`] and [`Self::find_line`] serve.
+    #[inline(always)]
+    pub fn is_usual(&self) -> bool {
+        self.is_usual
+    }
+
+    /// Brings in and uses the line of `address`, whose page is in the slot `page`. If it is there nothing changes.
+    #[inline(always)]
+    pub fn bring_line(&mut self, address: u64, page: Slot, now: Clock) -> bool {
+        let Some(line) = self.cache.usual_victim(address) else { return false };
         self.cache.fill(line.slot(), address);
+        self.use_usual_line(line, address, page, now);
+        true
+    }
+
+    /// Uses the line of `address`, which is there.
+    #[inline(always)]
+    pub fn find_line(&mut self, address: u64, page: Slot, now: Clock) {
+        self.use_usual_line(self.cache.usual_slot(address), address, page, now);
+    }
+
+    #[inline(always)]
+    fn use_usual_line(&mut self, line: ShortSlot, address: u64, page: Slot, now: Clock) {
         self.cache.touch(line.slot(), now);
-        Some(found.is_ok())
+        self.shortcuts.set(address, line, page.truncated());
+        if self.cache.unit_size() > GRAIN {
+            rare();
+            self.shortcuts.set(address ^ GRAIN, line, page.truncated());
+        }
     }
 
     /// Uses the page of `address`, and gives its slot and whether it was there.
     #[inline(always)]
     pub fn use_page(&mut self, address: u64, now: Clock) -> (Slot, bool) {
-        let found =
-            self.tlb.hinted(address).map_or_else(|| self.tlb.find(address, ALL_TOLD), |page| Ok(page.slot()));
+        let found = self.tlb.find(address, ALL_TOLD);
         let (Ok(page) | Err(page)) = found;
         if found.is_err() {
             if let Some(short) = page.shortened() {

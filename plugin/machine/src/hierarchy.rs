@@ -3,13 +3,12 @@
 //! Nothing acts back from here, so misses wait in a queue and are served together, one level after the other.
 //! The guest then never waits for them, and the host can fetch many sets at once.
 
-use std::hint::select_unpredictable;
 use std::mem;
 
 use crate::block::Site;
 use crate::cache::{Clock, Geometry};
 use crate::counts::Counter;
-use crate::host::rare;
+use crate::host::{filled, rare};
 use crate::outer_table::{OuterTable, Purpose, Request};
 use crate::spec::Spec;
 use crate::tally::Tally;
@@ -18,13 +17,13 @@ use crate::tally::Tally;
 const QUEUE: usize = 256;
 
 struct Queue {
-    requests: Box<[Request; QUEUE]>,
+    requests: [Request; QUEUE],
     length: usize,
 }
 
 impl Queue {
     fn new() -> Self {
-        Self { requests: Box::new([Request::default(); QUEUE]), length: 0 }
+        Self { requests: [Request::default(); QUEUE], length: 0 }
     }
 
     /// Adds a request if it is `wanted`. It is written in any case: the host could not predict a test.
@@ -61,12 +60,18 @@ pub(crate) struct Outer {
     l2: Option<OuterTable>,
     ll: OuterTable,
     lines: Queue,
+    /// Room for the requests that miss level 2, and the last level.
+    misses: Box<[[Request; QUEUE]; 2]>,
     /// Whether the last data request missed level 2, and the last level.
     data_missed: [bool; 2],
     /// The last data line that missed level 1 in each of some recent 4 KiB regions.
     streams: [u64; STREAMS],
-    prefetches: bool,
+    /// With `stream_offset` added, a step of one line up or down has none of `stream_bits`. Without a prefetcher every
+    /// step has one.
+    stream_offset: u64,
+    stream_bits: u64,
     data_line: u64,
+    line_bits: u64,
     last_miss: LastMiss,
 }
 
@@ -78,9 +83,12 @@ impl Outer {
             l2: spec.l2.as_ref().map(Geometry::cache).map(OuterTable::new),
             ll: OuterTable::new(Geometry::cache(&spec.ll)),
             lines: Queue::new(),
+            misses: filled([Request::default(); QUEUE]),
             data_missed: [false; 2],
             streams: [0; STREAMS],
-            prefetches: spec.prefetch,
+            stream_offset: if spec.prefetch { spec.l1d.line } else { 1 },
+            stream_bits: !(2 * spec.l1d.line),
+            line_bits: spec.l1d.line.wrapping_neg(),
             data_line: spec.l1d.line,
             last_miss: LastMiss::default(),
         }
@@ -97,6 +105,7 @@ impl Outer {
 
     /// Takes a miss of the level-1 instruction cache.
     pub fn fetch_code(&mut self, address: u64, site: Site, tally: &mut Tally) {
+        tally.note(site, Counter::L1iMisses, true);
         self.lines.push(address, site, Purpose::Code, true);
         self.make_room(tally);
     }
@@ -107,17 +116,35 @@ impl Outer {
     /// when the emulator reports a vector access in pieces.
     #[inline(always)]
     pub fn fetch_data(&mut self, address: u64, site: Site, execution: Clock, tally: &mut Tally) {
-        let line = address & self.data_line.wrapping_neg();
-        let last = mem::replace(&mut self.last_miss, LastMiss { address, site, execution });
-        let continues = (last.execution, last.site) == (execution, site)
-            && (1..WIDEST_ACCESS.min(self.data_line + 1)).contains(&line.wrapping_sub(last.address));
-        self.lines.push(address, site, if continues { Purpose::MoreData } else { Purpose::Data }, true);
+        let line = address & self.line_bits;
+        let mut purpose = Purpose::Data;
+        if (self.last_miss.site, self.last_miss.execution) == (site, execution) {
+            rare();
+            if (1..WIDEST_ACCESS.min(self.data_line + 1)).contains(&line.wrapping_sub(self.last_miss.address))
+            {
+                purpose = Purpose::MoreData;
+            }
+        }
+        self.last_miss = LastMiss { address, site, execution };
+        self.lines.push(address, site, purpose, true);
 
         // If a data miss is next to its region's last one, the line beyond comes free.
         let region = (line >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - STREAMS.ilog2());
         let step = line.wrapping_sub(mem::replace(&mut self.streams[region as usize], line));
-        let is_stream = (step == self.data_line) | (step == self.data_line.wrapping_neg());
-        self.lines.push(line.wrapping_add(step), site, Purpose::Prefetch, is_stream & self.prefetches);
+        let is_stream = step.wrapping_add(self.stream_offset) & self.stream_bits == 0;
+        self.lines.push(line.wrapping_add(step), site, Purpose::Prefetch, is_stream);
+        let is_counted = purpose == Purpose::MoreData || tally.quick_data_miss(site);
+        if !is_counted {
+            self.count_first_miss(site, tally);
+        } else {
+            self.make_room(tally);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_first_miss(&mut self, site: Site, tally: &mut Tally) {
+        tally.data_miss(site);
         self.make_room(tally);
     }
 
@@ -149,45 +176,47 @@ impl Outer {
     #[cold]
     #[inline(never)]
     fn serve_lines(&mut self, tally: &mut Tally) {
-        let (requests, has_l2) = (self.lines.take(), self.l2.is_some());
-        match &mut self.l2 {
-            Some(l2) => l2.serve(requests),
-            None => requests.iter_mut().for_each(|request| request.missed = true),
-        }
-        let [mut missed_l2, mut missed_ll] = self.data_missed;
-        let mut going_on = 0;
-        for index in 0..requests.len() {
-            let Request { address, site, mut purpose, missed } = requests[index];
-            let counts = tally.at(site);
-            counts[Counter::L1iMisses] += u64::from(purpose == Purpose::Code);
-            counts[Counter::L1dMisses] += u64::from(purpose == Purpose::Data);
-            if purpose == Purpose::MoreData {
-                rare();
-                purpose = if missed_l2 { purpose } else { Purpose::Data };
-            }
-            counts[Counter::L2Misses] += u64::from(has_l2 & is_counted(purpose, missed, &mut missed_l2));
-            let next = &mut requests[going_on];
-            (next.address, next.site, next.purpose) = (address, site, purpose);
-            going_on += usize::from(missed);
-        }
-        let requests = &mut requests[..going_on];
-        self.ll.serve(requests);
-        for &mut Request { site, purpose, missed, .. } in requests {
-            if is_counted(purpose, missed, &mut missed_ll) {
-                tally.at(site)[Counter::LlMisses] += 1;
-            }
-        }
-        self.data_missed = [missed_l2, missed_ll];
+        let (requests, [missed_l2, missed_ll]) = (self.lines.take(), &mut self.data_missed);
+        let [past_l2, past_ll] = &mut *self.misses;
+        let requests = match &mut self.l2 {
+            Some(l2) => ask(l2, requests, past_l2, missed_l2, Counter::L2Misses, tally),
+            None => requests,
+        };
+        ask(&mut self.ll, requests, past_ll, missed_ll, Counter::LlMisses, tally);
     }
 }
 
-/// Whether a request counts as a miss of a level, where `data_missed` follows the last one for data.
+/// Puts `requests` to one level, counts its misses, and gives them in `room`. `data_missed` says whether the last
+/// request for data missed it.
 #[inline(always)]
-fn is_counted(purpose: Purpose, missed: bool, data_missed: &mut bool) -> bool {
-    if purpose == Purpose::MoreData {
-        rare();
-        return !mem::replace(data_missed, missed) && missed;
+fn ask<'a>(
+    level: &mut OuterTable,
+    requests: &mut [Request],
+    room: &'a mut [Request; QUEUE],
+    data_missed: &mut bool,
+    counter: Counter,
+    tally: &mut Tally,
+) -> &'a mut [Request] {
+    level.serve(requests);
+    let missed_before = |index: usize| {
+        let is_data = |request: &&Request| matches!(request.purpose, Purpose::Data | Purpose::MoreData);
+        requests[..index].iter().rfind(is_data).map_or(*data_missed, |request| request.missed)
+    };
+    let mut length = 0;
+    for (index, request) in requests.iter().enumerate() {
+        // It is written in any case: the host could not predict a test.
+        room[length % QUEUE] = *request;
+        if request.purpose == Purpose::MoreData {
+            rare();
+            room[length % QUEUE].purpose =
+                if missed_before(index) { Purpose::MoreData } else { Purpose::Data };
+        }
+        length += usize::from(request.missed);
     }
-    *data_missed = select_unpredictable(purpose == Purpose::Data, missed, *data_missed);
-    missed & (purpose != Purpose::Prefetch)
+    *data_missed = missed_before(requests.len());
+    for request in &room[..length] {
+        tally.at(request.site)[counter] +=
+            u64::from(matches!(request.purpose, Purpose::Code | Purpose::Data));
+    }
+    &mut room[..length]
 }

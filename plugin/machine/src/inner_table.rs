@@ -1,11 +1,13 @@
 //! A set-associative table that is consulted all the time.
 
-use crate::cache::{Clock, Geometry};
+use std::hint::select_unpredictable;
+
+use crate::cache::{Clock, Geometry, Way};
 use crate::host::{HOST_LINE, filled, first_aligned};
 use crate::spec::MAX_INNER_ENTRIES;
 
 const HINTS: usize = 1024;
-/// Each entry is two words, and the first set starts at one of the host's lines after [`Slot::NONE`].
+/// Each entry is two words, and the first set starts at one of the host's lines after [`ShortSlot::NONE`].
 const WORDS: usize = 2 * MAX_INNER_ENTRIES as usize + 2 * HOST_LINE;
 
 /// A place in an [`InnerTable`]. It is the index of the first of its words, so that a hit need not scale it.
@@ -17,9 +19,6 @@ pub(crate) struct Slot(u32);
 pub(crate) struct ShortSlot(u16);
 
 impl Slot {
-    /// It never holds anything.
-    pub const NONE: Self = Self(0);
-
     /// A dense number, below [`InnerTable::slots`].
     #[inline(always)]
     pub fn index(self) -> usize {
@@ -30,9 +29,16 @@ impl Slot {
     pub fn shortened(self) -> Option<ShortSlot> {
         self.0.try_into().ok().map(ShortSlot)
     }
+
+    /// [`Self::shortened`], for a table that [is short](InnerTable::is_short).
+    #[inline(always)]
+    pub fn truncated(self) -> ShortSlot {
+        ShortSlot(self.0 as u16)
+    }
 }
 
 impl ShortSlot {
+    /// It never holds anything.
     pub const NONE: Self = Self(0);
 
     #[inline(always)]
@@ -106,12 +112,6 @@ impl InnerTable {
         self.held(slot) == self.last_byte(address)
     }
 
-    /// When `slot` was last used, as far as the table has been told.
-    #[inline(always)]
-    pub fn used(&self, slot: Slot) -> Clock {
-        Clock(self.words[slot.0 as usize + 1])
-    }
-
     /// Records the last use of `slot`.
     #[inline(always)]
     pub fn touch(&mut self, slot: Slot, time: Clock) {
@@ -137,19 +137,40 @@ impl InnerTable {
         }
     }
 
-    /// Whether [`Self::find_quickly`] can serve it, as it can any real level-1 cache of eight ways.
+    /// Whether it is like any real level-1 cache of eight ways, for which there are quicker searches.
     pub fn is_usual(&self) -> bool {
-        self.geometry.is_usual() && Slot(2 * self.slots() as u32).shortened().is_some()
+        self.geometry.is_usual() && self.is_short()
     }
 
-    /// [`Self::find`] for a table that [is usual](Self::is_usual) and is told of every use. It makes no call.
+    /// Whether all its slots can be shortened.
+    pub fn is_short(&self) -> bool {
+        Slot(2 * self.slots() as u32).shortened().is_some()
+    }
+
+    /// The first slot of the set of `address`, and that set, in a table that [is usual](Self::is_usual).
     #[inline(always)]
-    pub fn find_quickly(&self, address: u64) -> Result<ShortSlot, ShortSlot> {
+    fn usual_set(&self, address: u64) -> (u16, &[Way; 8]) {
         let first = (self.first_word + 16 * self.geometry.usual_set_number(self.unit(address))) as u16;
-        let set = &self.words[first.into()..].as_chunks().0.as_chunks::<8>().0[0];
-        let slot = |way: usize| ShortSlot(first.wrapping_add(2 * way as u16));
-        let found = set.iter().position(|&[held, _]| held == self.last_byte(address));
-        found.map(slot).ok_or_else(|| slot(self.geometry.usual_victim(set)))
+        (first, &self.words[first.into()..].as_chunks().0.as_chunks::<8>().0[0])
+    }
+
+    /// The slot to fill with `address`, unless it is there. The table must be usual, and be told of every use.
+    #[inline(always)]
+    pub fn usual_victim(&self, address: u64) -> Option<ShortSlot> {
+        let (first, set) = self.usual_set(address);
+        let is_absent = set.iter().all(|&[held, _]| held != self.last_byte(address));
+        is_absent.then(|| ShortSlot(first.wrapping_add(2 * self.geometry.usual_victim(set) as u16)))
+    }
+
+    /// The slot of `address`, which a usual table must hold.
+    #[inline(always)]
+    pub fn usual_slot(&self, address: u64) -> ShortSlot {
+        let (first, set) = self.usual_set(address);
+        // The host could not predict where a search would stop, so it never does.
+        let choose = |found, (way, &[held, _]): (u16, &Way)| {
+            select_unpredictable(held == self.last_byte(address), 2 * way, found)
+        };
+        ShortSlot(first.wrapping_add((0..).zip(set).fold(0, choose)))
     }
 
     /// The slot of `address`, if it is where [`Self::hint`] last said.

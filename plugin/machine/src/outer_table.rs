@@ -5,7 +5,7 @@ use std::hint::{black_box, select_unpredictable};
 use std::mem;
 
 use crate::block::Site;
-use crate::cache::{Clock, Geometry, VICTIMS, Way};
+use crate::cache::{Clock, Geometry, Way};
 use crate::host::{HOST_LINE, first_aligned};
 use crate::spec::Policy;
 
@@ -54,6 +54,21 @@ const PATHS: [(u8, u8); 8] = [
     (0b0111_0101, 0b1000_0000),
     (0b0111_0101, 0b0000_0000),
 ];
+
+/// By tree: the way that it points to. Bit n is node n, whose children are 2n and 2n + 1, and is set if it
+/// points to the second.
+const VICTIMS: [u8; 256] = {
+    let (mut victims, mut tree) = ([0; 256], 0);
+    while tree < 256 {
+        let mut node = 1;
+        while node < 8 {
+            node = 2 * node + (tree >> node & 1);
+        }
+        victims[tree] = node as u8 - 8;
+        tree += 1;
+    }
+    victims
+};
 
 /// It is never 0. So zeroes mean empty, and a large cache is untouched zero pages until the guest fills it.
 #[inline(always)]

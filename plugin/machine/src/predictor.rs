@@ -1,5 +1,7 @@
 //! Branch prediction. Every table is indexed by address, so placing code elsewhere changes who collides.
 
+use std::ops::Add;
+
 use crate::host::filled;
 use crate::spec::{BranchSpec, MAX_INNER_ENTRIES};
 
@@ -33,14 +35,48 @@ impl Default for Bias {
     }
 }
 
-/// What becomes of a counter, and whether it was wrong.
-const STEPS: [(Bias, bool); 256] = {
-    let mut steps = [(Bias(0), false); 256];
+/// How often a block ended, in the low half, and how often its branch was mispredicted: one addition counts both.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Outcomes(u64);
+
+impl Outcomes {
+    #[inline(always)]
+    pub const fn one(is_wrong: bool) -> Self {
+        Self(1 | (is_wrong as u64) << 32)
+    }
+
+    pub fn executions(self) -> u64 {
+        self.0 & u64::from(u32::MAX)
+    }
+
+    pub fn misses(self) -> u64 {
+        self.0 >> 32
+    }
+}
+
+impl Add for Outcomes {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+/// By counter and outcome: what becomes of the counter, and whether it was wrong.
+struct Steps {
+    next: [Bias; 256],
+    outcomes: [Outcomes; 256],
+}
+
+const STEPS: Steps = {
+    let mut steps = Steps { next: [Bias(0); 256], outcomes: [Outcomes(0); 256] };
     let mut index = 0_u8;
     while index < 8 {
         let (counter, taken) = (index / 2, index % 2);
         let next = if taken == 0 { counter.saturating_sub(1) } else { counter + (counter < 3) as u8 };
-        steps[index as usize] = (Bias(2 * next), counter / 2 != taken);
+        steps.next[index as usize] = Bias(2 * next);
+        steps.outcomes[index as usize] = Outcomes::one(counter / 2 != taken);
         index += 1;
     }
     steps
@@ -53,7 +89,7 @@ const STEPS: [(Bias, bool); 256] = {
 pub(crate) struct Predictor {
     counters: Table<Bias>,
     /// [`STEPS`], where it takes no register to find.
-    steps: [(Bias, bool); 256],
+    steps: Steps,
     history: usize,
     history_mask: usize,
     targets: Table<u32>,
@@ -77,19 +113,19 @@ impl Predictor {
         }
     }
 
-    /// What [`Self::direction`] knows a branch by.
-    pub fn name_of(&self, branch: u32) -> u16 {
-        spread(branch) as u16 & self.counters.mask
+    /// What [`Self::direction`] knows a branch by. It is below 2^16.
+    pub fn name_of(&self, branch: u32) -> u32 {
+        (spread(branch) as u16 & self.counters.mask).into()
     }
 
-    /// `taken` is 1 or 0.
+    /// `taken` is 1 or 0. If `name` is none, nothing changes.
     #[inline(always)]
-    pub fn direction(&mut self, name: u16, taken: usize) -> bool {
-        let counter = &mut self.counters.entries[usize::from(name ^ self.history as u16)];
+    pub fn direction(&mut self, name: u32, taken: usize) -> Option<Outcomes> {
+        let counter = self.counters.entries.get_mut(name as usize ^ self.history)?;
         self.history = (self.history * 2 + taken) & self.history_mask;
-        let wrong;
-        (*counter, wrong) = self.steps[usize::from(counter.0) | taken & 1];
-        wrong
+        let step = usize::from(counter.0) | taken & 1;
+        *counter = self.steps.next[step];
+        Some(self.steps.outcomes[step])
     }
 
     #[inline(always)]

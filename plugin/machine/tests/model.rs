@@ -41,8 +41,8 @@ fn spec() -> Spec {
 fn feed(core: &mut Core, site: Site, access: Access) {
     let Access { address, size, is_store } = access;
     match (size <= 8 && address.is_multiple_of(size.into()), is_store) {
-        (true, false) => core.load_word(site, address, size),
-        (true, true) => core.store_word(site, address, size),
+        (true, false) => core.load_word::<false>(site, address, size),
+        (true, true) => core.store_word::<false>(site, address, size),
         (false, _) => core.access(site, access),
     }
 }

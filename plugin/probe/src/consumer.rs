@@ -8,16 +8,14 @@ use gimbal_machine::{Access, Block, Code, Phase, Site};
 use crate::options::Options;
 
 /// What one guest thread feeds. There is one value for each thread that is running, so it needs no lock;
-/// when a thread ends, the next new one takes its value over.
-pub trait Consumer: Send + Sized + 'static {
+/// when a thread ends, the next new one takes its value over. So although it need not be `Send`, it must
+/// bear being moved as a whole to another thread.
+pub trait Consumer: Sized + 'static {
     /// What all threads share, fixed at start-up.
     type Settings: Send;
 
     /// Whether it wants [`Self::registers`], which slows every block.
     const READS_REGISTERS: bool = false;
-
-    /// Whether [`Self::enter_by_index`] seldom asks for the block, so that asking may be slow.
-    const KNOWS_BLOCKS: bool = false;
 
     /// Reads the run's arguments.
     fn settings(options: &Options) -> Result<Self::Settings, String>;
@@ -35,26 +33,17 @@ pub trait Consumer: Send + Sized + 'static {
     /// `block` is about to run.
     fn enter(&mut self, block: &'static Block);
 
-    /// The block with this index is about to run, and `find` gives it.
+    /// How many instructions it has entered, if an emulator can enter blocks without telling the thread.
     #[inline(always)]
-    fn enter_by_index(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
-        self.enter(find(index));
+    fn clock(&self) -> Option<u64> {
+        None
     }
+
+    /// The thread must be told of a block that would take [`Self::clock`] above `deadline`.
+    fn set_deadline(&mut self, _deadline: u64) {}
 
     /// An instruction of the block last entered accessed data.
     fn access(&mut self, site: Site, access: Access);
-
-    /// Like [`Self::access`], for a load whose bytes are known to lie in one aligned word of eight.
-    #[inline(always)]
-    fn load_word(&mut self, site: Site, address: u64, size: u32) {
-        self.access(site, Access { address, size, is_store: false });
-    }
-
-    /// Likewise for a store.
-    #[inline(always)]
-    fn store_word(&mut self, site: Site, address: u64, size: u32) {
-        self.access(site, Access { address, size, is_store: true });
-    }
 
     /// The runtime says that its own work begins or ends.
     fn set_phase(&mut self, phase: Phase);

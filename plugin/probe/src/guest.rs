@@ -9,6 +9,8 @@ pub enum Call {
     Marker(u64),
     /// Makes a new process.
     Fork,
+    /// Makes a new thread.
+    StartThread,
     /// Replaces the program with the one whose path is at this address.
     Exec(u64),
     /// Ends the calling thread.
@@ -88,6 +90,7 @@ impl Guest {
         match number {
             _ if number == known.getpid && first == MARKER => Some(Call::Marker(second)),
             _ if number == known.clone && first & CLONE_THREAD == 0 => Some(Call::Fork),
+            _ if number == known.clone => Some(Call::StartThread),
             _ if known.forks.contains(&number) => Some(Call::Fork),
             _ if number == known.execve => Some(Call::Exec(first)),
             _ if number == known.execveat => Some(Call::Exec(second)),

@@ -21,6 +21,7 @@ mod thread;
 pub use self::consumer::Consumer;
 pub use self::emulator::{Emulator, Services, answer};
 pub use self::guest::{Call, Guest};
+pub use self::model::Model;
 pub use self::options::Options;
 pub use self::process::Process;
 pub use self::thread::Thread;
@@ -28,7 +29,7 @@ pub use self::thread::Thread;
 /// Has `emulator` feed the consumer that `mode` names.
 pub fn start<E: Emulator>(emulator: E, options: &Options) -> Result<E::Started, String> {
     match options.text("mode")? {
-        "model" => emulator.attach::<model::Model>(options),
+        "model" => emulator.attach::<Model>(options),
         "blame" => emulator.attach::<blame::Blamer>(options),
         "layout" => emulator.attach::<layout::Layout>(options),
         other => Err(format!("unknown mode `{other}`")),

@@ -9,14 +9,13 @@ use crate::options::Options;
 /// A modelled core for one guest thread.
 #[repr(C)]
 pub struct Model {
-    core: Core,
+    /// All that blocks and accesses go to, so that an emulator may take the core's quicker ways in.
+    pub core: Core,
     by_address: bool,
 }
 
 impl Consumer for Model {
     type Settings = (Spec, bool);
-
-    const KNOWS_BLOCKS: bool = true;
 
     fn settings(options: &Options) -> Result<Self::Settings, String> {
         let spec =
@@ -34,23 +33,17 @@ impl Consumer for Model {
     }
 
     #[inline(always)]
-    fn enter_by_index(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
-        self.core.enter_by_index(index, find);
-    }
-
-    #[inline(always)]
     fn access(&mut self, site: Site, access: Access) {
         self.core.access(site, access);
     }
 
     #[inline(always)]
-    fn load_word(&mut self, site: Site, address: u64, size: u32) {
-        self.core.load_word(site, address, size);
+    fn clock(&self) -> Option<u64> {
+        Some(self.core.instructions())
     }
 
-    #[inline(always)]
-    fn store_word(&mut self, site: Site, address: u64, size: u32) {
-        self.core.store_word(site, address, size);
+    fn set_deadline(&mut self, deadline: u64) {
+        self.core.set_deadline(deadline);
     }
 
     fn set_phase(&mut self, phase: Phase) {

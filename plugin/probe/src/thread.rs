@@ -13,7 +13,7 @@ const RUNTIME_ENDS: u64 = 3;
 const TAKES_NO_TICKS: u64 = 4;
 
 /// A countdown that no run exhausts.
-const NEVER: i64 = i64::MAX;
+const NEVER: u64 = u64::MAX;
 
 /// How many instructions lie between ticks.
 ///
@@ -21,19 +21,19 @@ const NEVER: i64 = i64::MAX;
 /// over a dozen layouts, and a long one seldom pays for cold caches and predictors.
 #[derive(Clone, Copy)]
 pub struct Pace {
-    first: i64,
-    longest: i64,
-    elapsed: i64,
+    first: u64,
+    longest: u64,
+    elapsed: u64,
 }
 
 impl Pace {
     /// A `longest` of 0 means no ticks.
     pub fn new(first: u64, longest: u64) -> Self {
-        let count = |value| i64::try_from(value).ok().filter(|_| longest > 0).unwrap_or(NEVER);
+        let count = |value| if longest > 0 { value } else { NEVER };
         Self { first: count(first.min(longest)), longest: count(longest), elapsed: 0 }
     }
 
-    fn next_epoch(&mut self) -> i64 {
+    fn next_epoch(&mut self) -> u64 {
         let length = (self.elapsed / 4).clamp(self.first, self.longest);
         self.elapsed = self.elapsed.saturating_add(length);
         length
@@ -46,8 +46,9 @@ impl Pace {
 pub struct Thread<C> {
     /// What the thread feeds.
     pub consumer: C,
-    /// Instructions left until the next tick.
-    countdown: i64,
+    /// The instructions so far, unless the consumer keeps the clock, and their number beyond which a tick is due.
+    instructions: u64,
+    deadline: u64,
     /// The system call that it is in, if the plugin follows it.
     pub call: Option<Call>,
     /// Ticks sent and not yet reported.
@@ -57,14 +58,15 @@ pub struct Thread<C> {
     signal: Option<i32>,
     /// How many stretches of the runtime's work are open, and the countdown that they put on hold.
     runtime_depth: u32,
-    held_countdown: i64,
+    held_countdown: u64,
 }
 
 impl<C: Consumer> Thread<C> {
     /// A thread that takes no ticks yet.
     pub fn new(consumer: C, pace: Pace) -> Self {
         Self {
-            countdown: NEVER,
+            instructions: 0,
+            deadline: NEVER,
             consumer,
             call: None,
             ticks: 0,
@@ -78,35 +80,38 @@ impl<C: Consumer> Thread<C> {
     /// `block` is about to run.
     #[inline(always)]
     pub fn enter(&mut self, block: &'static Block) {
-        self.enter_by_index(block.index, block.sizes.len() as u32, |_| block);
+        self.enter_with(block.sizes.len() as u32, move |consumer| consumer.enter(block));
     }
 
-    /// The block with this index and so many `instructions` is about to run, and `find` gives it.
+    /// A block of so many `instructions` is about to run, and `enter` tells the consumer.
     #[inline(always)]
-    pub fn enter_by_index(
-        &mut self,
-        index: u32,
-        instructions: u32,
-        find: impl FnOnce(u32) -> &'static Block,
-    ) {
-        self.countdown -= i64::from(instructions);
-        if self.countdown < 0 {
-            self.tick_and_enter(index, find)
-        } else {
-            self.consumer.enter_by_index(index, find)
-        }
+    pub fn enter_with(&mut self, instructions: u32, enter: impl FnOnce(&mut C)) {
+        self.instructions = self.clock() + u64::from(instructions);
+        if self.instructions > self.deadline { self.tick_and_enter(enter) } else { enter(&mut self.consumer) }
+    }
+
+    #[inline(always)]
+    fn clock(&self) -> u64 {
+        self.consumer.clock().unwrap_or(self.instructions)
+    }
+
+    /// The next tick is due `countdown` instructions after `now`.
+    fn count_down(&mut self, now: u64, countdown: u64) {
+        self.deadline = now.saturating_add(countdown);
+        self.consumer.set_deadline(self.deadline);
     }
 
     /// The emulator's handler runs before the signal call returns, and the guest gets the signal when this block
     /// ends. So a tick lands on the same instruction in every run.
     #[cold]
     #[inline(never)]
-    fn tick_and_enter(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
-        self.countdown = self.pace.next_epoch();
+    fn tick_and_enter(&mut self, enter: impl FnOnce(&mut C)) {
+        let countdown = self.pace.next_epoch();
+        self.count_down(self.instructions, countdown);
         if self.signal.is_some_and(services().signal_own_thread) {
             self.ticks += 1;
         }
-        self.consumer.enter_by_index(index, find);
+        enter(&mut self.consumer);
     }
 
     /// Acts on one of the runtime's markers.
@@ -132,19 +137,24 @@ impl<C: Consumer> Thread<C> {
     pub fn set_signal(&mut self, signal: Option<i32>) {
         self.signal = signal;
         self.pace.elapsed = 0;
-        let countdown = if self.runtime_depth > 0 { &mut self.held_countdown } else { &mut self.countdown };
-        *countdown = if signal.is_some() { self.pace.next_epoch() } else { NEVER };
+        let countdown = if signal.is_some() { self.pace.next_epoch() } else { NEVER };
+        if self.runtime_depth > 0 {
+            self.held_countdown = countdown
+        } else {
+            self.count_down(self.clock(), countdown)
+        }
     }
 
     /// The clock stands still while the runtime works, so every epoch holds as much of the program.
     fn set_runtime_depth(&mut self, depth: u32) {
         match (std::mem::replace(&mut self.runtime_depth, depth), depth) {
             (0, 1..) => {
-                self.held_countdown = std::mem::replace(&mut self.countdown, NEVER);
+                self.held_countdown = self.deadline - self.clock();
+                self.count_down(self.clock(), NEVER);
                 self.consumer.set_phase(Phase::Runtime);
             }
             (1.., 0) => {
-                self.countdown = self.held_countdown;
+                self.count_down(self.clock(), self.held_countdown);
                 self.consumer.set_phase(Phase::Program);
             }
             _ => {}

@@ -7,7 +7,6 @@ use crate::aliasing::{Alias, WORD, second_word};
 use crate::block::Site;
 use crate::cache::Clock;
 use crate::counts::Counter;
-use crate::outer_table::Purpose;
 
 /// A load or a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +20,16 @@ pub struct Access {
 }
 
 impl Core {
+    /// Whether it models 4K aliasing.
+    pub fn has_aliasing(&self) -> bool {
+        !self.stores.is_off()
+    }
+
+    #[inline(always)]
+    pub(super) fn skips_aliasing<const ALIASES: bool>(&self) -> bool {
+        !ALIASES && self.stores.is_off()
+    }
+
     /// The instruction at `site`, in the block last entered, accessed data.
     #[inline(always)]
     pub fn access(&mut self, site: Site, access: Access) {
@@ -46,12 +55,12 @@ impl Core {
         let access = Access { address, size, is_store: true };
         match second_word(address, size.into()) {
             Some(second) => self.take_words(site, access, second, |_| {}),
-            None => self.store_word(site, address, size),
+            None => self.store_word::<false>(site, address, size),
         }
     }
 
     #[inline(always)]
-    fn take_words(&mut self, site: Site, access: Access, second: u64, found: impl FnMut(Alias)) {
+    pub(super) fn take_words(&mut self, site: Site, access: Access, second: u64, found: impl FnMut(Alias)) {
         let Access { address, size, is_store } = access;
         self.stores.advance();
         if self.stores.is_off() || u64::from(size) <= WORD && self.stores.quick(access, Some(second)) {
@@ -62,10 +71,13 @@ impl Core {
     }
 
     /// Like [`Self::access`], for a load whose bytes the caller knows to lie in one aligned word of eight.
+    /// `ALIASES` is as for [a known kind](super::known::Kind::feed).
     #[inline(always)]
-    pub fn load_word(&mut self, site: Site, address: u64, size: u32) {
+    pub fn load_word<const ALIASES: bool>(&mut self, site: Site, address: u64, size: u32) {
         let now = self.stores.advance();
-        if self.stores.is_off() || self.stores.quick(Access { address, size, is_store: false }, None) {
+        if self.skips_aliasing::<ALIASES>()
+            || self.stores.quick(Access { address, size, is_store: false }, None)
+        {
             self.use_line(site, address, now);
         } else {
             self.check_load(site, address, size);
@@ -74,9 +86,11 @@ impl Core {
 
     /// Likewise for a store.
     #[inline(always)]
-    pub fn store_word(&mut self, site: Site, address: u64, size: u32) {
+    pub fn store_word<const ALIASES: bool>(&mut self, site: Site, address: u64, size: u32) {
         let now = self.stores.advance();
-        if !(self.stores.is_off() || self.stores.quick(Access { address, size, is_store: true }, None)) {
+        if !(self.skips_aliasing::<ALIASES>()
+            || self.stores.quick(Access { address, size, is_store: true }, None))
+        {
             self.contest_word(site, address, size);
         } else if self.data.quick_hit(address, now) {
             // Keeps the compiler from merging this end with a load's, which would cost every load a jump.
@@ -108,15 +122,14 @@ impl Core {
     #[inline(always)]
     fn load(&mut self, site: Site, address: u64, size: u64, second: Option<u64>, found: impl FnOnce(Alias)) {
         if let Some(alias) = self.stores.load(site, self.fetch.now(), address, size, second) {
-            let counts = self.tally.at(site);
-            counts[Counter::AliasEvents] += u64::from(alias.is_event);
-            counts[Counter::AliasStalls] += u64::from(alias.stalls);
+            self.tally.note(site, Counter::AliasEvents, alias.is_event);
+            self.tally.note(site, Counter::AliasStalls, alias.stalls);
             found(alias);
         }
     }
 
     #[inline(always)]
-    fn use_line(&mut self, site: Site, address: u64, now: Clock) {
+    pub(super) fn use_line(&mut self, site: Site, address: u64, now: Clock) {
         if !self.data.quick_hit(address, now) {
             self.miss(site, address);
         }
@@ -152,49 +165,6 @@ impl Core {
             self.use_line(site, address, self.stores.now());
         } else {
             self.cross_lines(size, address, site);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn cross_lines(&mut self, size: u32, mut address: u64, site: Site) {
-        let (last, mut time) = (address.saturating_add(u64::from(size) - 1), self.stores.now());
-        loop {
-            if !self.data.quick_hit(address, time.tick()) {
-                self.look_up(site, address, time);
-            }
-            match self.data.line_end(address) {
-                end if end < last => address = end + 1,
-                _ => return,
-            }
-        }
-    }
-
-    /// An access within a line that has no shortcut.
-    #[cold]
-    #[inline(never)]
-    fn miss(&mut self, site: Site, address: u64) {
-        match self.data.quick_look(address, self.stores.now()) {
-            Some(was_there) => self.note_line(was_there, site, address),
-            None => self.look_up(site, address, self.stores.now()),
-        }
-    }
-
-    #[inline(never)]
-    fn look_up(&mut self, site: Site, address: u64, now: Clock) {
-        let (page, was_there) = self.data.use_page(address, now);
-        if !was_there {
-            self.outer.translate(address, site, Purpose::Data, &mut self.tally);
-        }
-        let was_there =
-            self.data.quick_look(address, now).unwrap_or_else(|| self.data.use_line(address, page, now));
-        self.note_line(was_there, site, address);
-    }
-
-    #[inline(always)]
-    fn note_line(&mut self, was_there: bool, site: Site, address: u64) {
-        if !was_there {
-            self.outer.fetch_data(address, site, self.fetch.now(), &mut self.tally);
         }
     }
 }

@@ -4,14 +4,18 @@
 //! anything does not.
 
 mod access;
+pub mod known;
+mod miss;
 
 use std::mem;
 
 pub use self::access::Access;
+use self::known::{Kind, Nothing};
 use crate::aliasing::StoreBuffer;
 use crate::block::Block;
 use crate::data::Data;
-use crate::fetch::{Edge, Fetch};
+use crate::decode::Exit;
+use crate::fetch::{Edge, Fetch, Record};
 use crate::hierarchy::Outer;
 use crate::spec::Spec;
 use crate::tally::{Phase, Tally};
@@ -52,7 +56,7 @@ impl Core {
     /// Hands over what was counted under `phase`, and starts again from zero.
     pub fn take(&mut self, phase: Phase) -> Tally {
         self.settle();
-        mem::take(if phase == self.phase { &mut self.tally } else { &mut self.other_phase })
+        mem::take(if phase == self.phase { &mut self.tally } else { &mut self.other_phase }).finish()
     }
 
     /// Does all that was put off, so that the tally can be replaced.
@@ -68,34 +72,103 @@ impl Core {
     }
 
     /// Like [`Self::enter`], without a look at the block, which would cost the host a cache miss. Only if this
-    /// core has never run it is `find` asked for it.
+    /// core does not know it is `find` asked for it.
     #[inline(always)]
     pub fn enter_by_index(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
-        match self.fetch.run_again(index as usize) {
-            Some(edge) => self.leave(edge),
-            None => self.enter_slowly(index, find),
+        match self.fetch.known_record(index) {
+            Some(record) => self.enter_record(record),
+            None => self.enter_unknown(index, find),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn enter_slowly(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
-        let block = self.fetch.block(index as usize).unwrap_or_else(|| find(index));
-        let edge = self.fetch.go_to(index as usize, block.start as u32);
-        self.leave(edge);
-        self.fetch.run(block, &mut self.outer, &mut self.tally);
+    fn enter_unknown(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
+        let record = self.record(find(index));
+        self.enter_record(record);
     }
 
+    /// How the block last entered ends.
+    pub fn last_exit(&self) -> Exit {
+        self.fetch.last_exit()
+    }
+
+    /// What this core keeps of `block`. It serves no other core.
+    pub fn record(&mut self, block: &'static Block) -> &'static Record {
+        self.fetch.record(block)
+    }
+
+    /// Like [`Self::enter`], given this core's [`Self::record`] of the block.
     #[inline(always)]
-    fn leave(&mut self, edge: Edge) {
-        if !self.fetch.leave(edge) {
-            self.look_up_target(edge);
+    pub fn enter_record(&mut self, record: &'static Record) {
+        if !self.enter_quickly::<Nothing, false>(record, Exit::Conditional, 0) {
+            self.enter_slowly(record);
+        }
+    }
+
+    /// [`Self::enter_record`], and then an access of the kind `K` to `address` by the record's herald, if the block
+    /// hits and ends within the [deadline](Self::set_deadline). Otherwise nothing changes.
+    ///
+    /// It is quickest if the block before has the `likely` exit, and that is a constant.
+    #[inline(always)]
+    pub fn enter_quickly<K: Kind, const ALIASES: bool>(
+        &mut self,
+        record: &'static Record,
+        likely: Exit,
+        address: u64,
+    ) -> bool {
+        let Some(edge) = self.fetch.run_again(record) else { return false };
+        if self.fetch.leave_quickly(edge, likely) {
+            K::feed::<ALIASES>(self, record.herald.get(), address);
+        } else {
+            self.leave::<K>(edge, address);
+        }
+        true
+    }
+
+    /// Whether the block last entered is the one at `start`, as far as 32 bits tell, and has not been closed since.
+    #[inline(always)]
+    pub fn is_open(&self, start: u32) -> bool {
+        self.fetch.is_open(start)
+    }
+
+    /// The block last entered has made its last access. Only [`Self::is_open`] cares.
+    #[inline(always)]
+    pub fn close(&mut self) {
+        self.fetch.close();
+    }
+
+    /// How many instructions have been entered, in all phases.
+    #[inline(always)]
+    pub fn instructions(&self) -> u64 {
+        self.fetch.instructions()
+    }
+
+    /// Makes [`Self::enter_quickly`] refuse a block that would take [`Self::instructions`] above `instructions`.
+    pub fn set_deadline(&mut self, instructions: u64) {
+        self.fetch.set_deadline(instructions);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn leave<K: Kind>(&mut self, edge: Edge, address: u64) {
+        if self.fetch.leave(edge) {
+            K::feed::<false>(self, edge.to.herald.get(), address);
+        } else {
+            self.look_up_target::<K>(edge, address);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn look_up_target(&mut self, edge: Edge) {
+    fn look_up_target<K: Kind>(&mut self, edge: Edge, address: u64) {
         self.fetch.look_up_target(edge, &mut self.tally);
+        K::feed::<false>(self, edge.to.herald.get(), address);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_slowly(&mut self, record: &'static Record) {
+        self.fetch.run(record, &mut self.outer, &mut self.tally);
     }
 }

@@ -14,7 +14,8 @@ use gimbal_machine::Isa;
 use gimbal_machine::blame::Registers;
 use gimbal_probe::Consumer;
 
-use super::{UserData, block_of, own_thread, plugin};
+use super::callbacks::block_of;
+use super::{UserData, own_thread, plugin};
 
 /// What to add to a guest address to get the host's. It is set once the registers are confirmed.
 static GUEST_BASE: OnceLock<u64> = OnceLock::new();

@@ -1,15 +1,4 @@
-//! Just enough decoding to tell how a block ends.
-
-/// An instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Isa {
-    /// x86-64.
-    X86_64,
-    /// PowerPC, of either width, least significant byte first.
-    PowerLittle,
-    /// PowerPC, of either width, most significant byte first.
-    PowerBig,
-}
+//! How a block ends.
 
 /// How control leaves a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,19 +30,7 @@ impl Exit {
     }
 }
 
-impl Isa {
-    /// How a block ends whose last instruction has these bytes.
-    pub fn exit(self, bytes: &[u8]) -> Exit {
-        match (self, bytes.first_chunk()) {
-            (Self::X86_64, _) => x86_exit(bytes),
-            (Self::PowerLittle, Some(&word)) => power_exit(u32::from_le_bytes(word)),
-            (Self::PowerBig, Some(&word)) => power_exit(u32::from_be_bytes(word)),
-            (_, None) => Exit::FallThrough,
-        }
-    }
-}
-
-fn x86_exit(bytes: &[u8]) -> Exit {
+pub(super) fn of_x86(bytes: &[u8]) -> Exit {
     let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
     let (prefixes, opcode) = bytes.split_at(bytes.iter().take_while(is_prefix).count());
     match *opcode {
@@ -68,7 +45,7 @@ fn x86_exit(bytes: &[u8]) -> Exit {
     }
 }
 
-fn power_exit(word: u32) -> Exit {
+pub(super) fn of_power(word: u32) -> Exit {
     const TO_LINK_REGISTER: u32 = 16;
     const TO_COUNT_REGISTER: u32 = 528;
     /// `bcl 20,31,$+4` reads the program counter; processors keep it off the return stack.

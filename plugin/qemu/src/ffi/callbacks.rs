@@ -1,0 +1,143 @@
+//! The callbacks for blocks and data accesses that serve any thread and any instruction.
+
+use std::ffi::c_uint;
+use std::hint::black_box;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use gimbal_machine::{Access, Block, Core, Site};
+use gimbal_probe::{Consumer, Model, Thread};
+
+use super::threads::{on_first_thread, own_thread};
+use super::{Api, OnAccess, OnExecute, UserData, is_model, shared};
+
+/// The size of an access by the low byte of its `qemu_plugin_meminfo_t`, and the bit that means a store.
+/// The encoding is private to QEMU and a call for each access is dear, so QEMU is asked once for all.
+static SIZES: [AtomicU32; 256] = [const { AtomicU32::new(0) }; 256];
+/// Likewise, the bits that are clear in the address of such an access if it is aligned and at most a word.
+static ALIGNMENTS: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
+pub const STORE_BIT: u32 = 1 << 17;
+
+/// Asks QEMU how it describes an access.
+pub fn learn_encoding(api: &Api) -> Result<(), String> {
+    let bits = |range: std::ops::Range<u32>| range.map(|bit| 1 << bit);
+    if bits(8..32).any(|bit| (api.mem_size_shift)(bit) != 0)
+        || bits(0..32).any(|bit| (api.mem_is_store)(bit) != (bit == STORE_BIT))
+    {
+        return Err("it describes memory accesses in a way that Gimbal does not know".into());
+    }
+    for info in 0..=u8::MAX {
+        let size = 1 << (api.mem_size_shift)(info.into()).min(7);
+        SIZES[usize::from(info)].store(size, Relaxed);
+        ALIGNMENTS[usize::from(info)].store(if size <= 8 { u64::from(size) - 1 } else { u64::MAX }, Relaxed);
+    }
+    Ok(())
+}
+
+/// The callback for `block`, and its user data: the block, or for the model its length and index.
+pub fn for_block<C: Consumer>(block: &'static Block) -> (OnExecute, UserData) {
+    match usize::try_from((block.sizes.len() as u64) << 32 | u64::from(block.index)) {
+        Ok(both) if is_model::<C>() => (on_index, ptr::without_provenance_mut(both)),
+        _ => (on_block::<C>, ptr::from_ref(block).cast_mut().cast()),
+    }
+}
+
+/// The callback for an instruction's accesses, whose user data is [its site](data_of).
+pub fn for_access<C: Consumer>() -> OnAccess {
+    if is_model::<C>() { on_model_access } else { on_access::<C> }
+}
+
+pub fn data_of(site: Site) -> UserData {
+    ptr::without_provenance_mut(site.0 as usize)
+}
+
+#[inline(always)]
+pub fn site_of(data: UserData) -> Site {
+    Site(data.addr() as u32)
+}
+
+#[inline(always)]
+pub fn block_of(data: UserData) -> &'static Block {
+    // SAFETY: `for_block` passes a `&'static Block` to the callbacks that come here.
+    unsafe { &*data.cast() }
+}
+
+#[inline(always)]
+fn access_of(info: u32, address: u64) -> Access {
+    let size = SIZES[usize::from(info as u8)].load(Relaxed);
+    Access { address, size, is_store: info & STORE_BIT != 0 }
+}
+
+extern "C" fn on_block<C: Consumer>(cpu: c_uint, block: UserData) {
+    on_first_thread::<C>(
+        cpu,
+        |thread| thread.enter(block_of(block)),
+        || on_block_of_any_thread::<C>(cpu, block),
+    );
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn on_block_of_any_thread<C: Consumer>(cpu: c_uint, block: UserData) {
+    own_thread::<C>(cpu).enter(block_of(block));
+}
+
+extern "C" fn on_index(cpu: c_uint, data: UserData) {
+    on_first_thread(cpu, |thread| enter_by_index(thread, data), || on_index_of_any_thread(cpu, data));
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn on_index_of_any_thread(cpu: c_uint, data: UserData) {
+    enter_by_index(own_thread(cpu), data);
+}
+
+#[inline(always)]
+fn enter_by_index(thread: &mut Thread<Model>, data: UserData) {
+    let (instructions, index) = ((data.addr() as u64 >> 32) as u32, data.addr() as u32);
+    let find = |index| shared::<Model>().process.blocks()[index as usize];
+    thread.enter_with(instructions, move |model| model.core.enter_by_index(index, find));
+}
+
+extern "C" fn on_model_access(cpu: c_uint, info: u32, address: u64, site: UserData) {
+    on_first_thread::<Model>(
+        cpu,
+        |thread| feed::<false>(&mut thread.consumer.core, info, address, site),
+        || on_access_of_any_thread::<Model>(cpu, info, address, site),
+    );
+}
+
+/// Gives `core` an access as QEMU describes it.
+#[inline(always)]
+pub fn feed<const ALIASES: bool>(core: &mut Core, info: u32, address: u64, site: UserData) {
+    let alignment = ALIGNMENTS[usize::from(info as u8)].load(Relaxed);
+    if address & alignment != 0 {
+        feed_unaligned(core, info, address, site);
+    } else if info & STORE_BIT == 0 {
+        core.load_word::<ALIASES>(site_of(site), address, alignment as u32 + 1);
+    } else {
+        // Keeps the compiler from moving a store's work in front of every load.
+        black_box(());
+        core.store_word::<ALIASES>(site_of(site), address, alignment as u32 + 1);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn feed_unaligned(core: &mut Core, info: u32, address: u64, site: UserData) {
+    core.access(site_of(site), access_of(info, address));
+}
+
+extern "C" fn on_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {
+    on_first_thread::<C>(
+        cpu,
+        |thread| thread.consumer.access(site_of(site), access_of(info, address)),
+        || on_access_of_any_thread::<C>(cpu, info, address, site),
+    );
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn on_access_of_any_thread<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {
+    own_thread::<C>(cpu).consumer.access(site_of(site), access_of(info, address));
+}
