@@ -1,6 +1,7 @@
 //! Guest code, described once when the emulator translates it.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::slice::IterMut;
 use std::sync::LazyLock;
 
@@ -85,10 +86,31 @@ impl Block {
 #[derive(Default)]
 pub struct Code {
     blocks: Vec<&'static Block>,
-    known: HashMap<(u64, u32, Exit, &'static [u8]), &'static Block>,
+    known: HashMap<Key<'static>, &'static Block, BuildHasherDefault<Mixer>>,
     sites: u32,
     /// Room for the next blocks. They lie together because the host reads one each time that it runs.
     spare: IterMut<'static, Option<Block>>,
+}
+
+/// A block's start, origin, exit and sizes.
+type Key<'a> = (u64, u32, Exit, &'a [u8]);
+
+/// A quick hash. The standard one is a noticeable part of translating a block.
+#[derive(Default)]
+struct Mixer(u64);
+
+impl Hasher for Mixer {
+    fn write(&mut self, bytes: &[u8]) {
+        self.write_u64(bytes.iter().fold(0, |word: u64, &byte| word.rotate_left(8) ^ u64::from(byte)));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 /// How many blocks are allocated at a time.
@@ -97,7 +119,7 @@ const BATCH: usize = 512;
 impl Code {
     /// The block that starts at `start` and has instructions of these `sizes`, at least one.
     pub fn block(&mut self, start: u64, sizes: &[u8], exit: Exit, origin: u32) -> &'static Block {
-        let known: &HashMap<(u64, u32, Exit, &[u8]), &'static Block> = &self.known;
+        let known: &HashMap<Key, &'static Block, _> = &self.known;
         if let Some(block) = known.get(&(start, origin, exit, sizes)) {
             return block;
         }

@@ -51,6 +51,8 @@ pub struct Thread<C> {
     deadline: u64,
     /// The system call that it is in, if the plugin follows it.
     pub call: Option<Call>,
+    /// The index of the block last entered, for an emulator that must tell its accesses from stray ones.
+    pub open_block: Option<u32>,
     /// Ticks sent and not yet reported.
     pub ticks: u64,
     pace: Pace,
@@ -69,6 +71,7 @@ impl<C: Consumer> Thread<C> {
             deadline: NEVER,
             consumer,
             call: None,
+            open_block: None,
             ticks: 0,
             pace,
             signal: None,
@@ -80,6 +83,7 @@ impl<C: Consumer> Thread<C> {
     /// `block` is about to run.
     #[inline(always)]
     pub fn enter(&mut self, block: &'static Block) {
+        self.open_block = Some(block.index);
         self.enter_with(block.sizes.len() as u32, move |consumer| consumer.enter(block));
     }
 

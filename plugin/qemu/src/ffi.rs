@@ -197,7 +197,7 @@ impl Emulator for Qemu {
             process: Process::new(options, services)?,
             running: Vec::new(),
         }));
-        let is_tuned = options.text("tuned") != Ok("0");
+        let is_tuned = options.text("tuning") != Ok("0");
         PLUGIN
             .set(Plugin { qemu: self, guest, is_tuned, shared })
             .map_err(|_| "the plugin was loaded twice")?;

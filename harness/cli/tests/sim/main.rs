@@ -9,5 +9,6 @@ mod profiles;
 #[allow(dead_code)]
 #[path = "../support/project.rs"]
 mod project;
+mod tuning;
 #[cfg(feature = "unicorn")]
 mod unicorn;

@@ -56,16 +56,22 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     fn parse(line: &'a str) -> Result<Self, Error> {
-        let mut words = line.split(' ');
-        let keyword = words.next().unwrap_or_default();
-        let numbers = words.map(|word| u64::from_str_radix(word, 16)).collect::<Result<_, _>>();
-        Ok(Self { keyword, numbers: numbers.map_err(|_| damaged(keyword))? })
+        let mut words = line.as_bytes().split(|&byte| byte == b' ');
+        let keyword = &line[..words.next().map_or(0, <[u8]>::len)];
+        let numbers = words.map(hexadecimal).collect::<Option<_>>();
+        Ok(Self { keyword, numbers: numbers.ok_or_else(|| damaged(keyword))? })
     }
 
     /// The path that is spelled from the number at `first` on.
     pub fn path(&self, first: usize) -> PathBuf {
         OsString::from_vec(self.numbers.iter().skip(first).map(|&byte| byte as u8).collect()).into()
     }
+}
+
+/// By hand, because a profile has a million of them.
+fn hexadecimal(word: &[u8]) -> Option<u64> {
+    let add_digit = |number: u64, &digit: &u8| Some(number << 4 | u64::from(char::from(digit).to_digit(16)?));
+    word.iter().try_fold(0, add_digit).filter(|_| (1..=16).contains(&word.len()))
 }
 
 /// The error for a line that the plugin cannot have written.
@@ -99,10 +105,6 @@ impl Journal {
         self.text.lines().filter(has_keyword).filter_map(|line| Record::parse(line).ok())
     }
 
-    fn sum(&self, keyword: &'static str) -> u64 {
-        self.lines_of(keyword).flat_map(|record| record.numbers).fold(0, u64::saturating_add)
-    }
-
     /// The journal in `text` and what escaped from its process, or `None` if it breaks off.
     fn parse(text: String) -> Option<(Self, Vec<Gap>)> {
         let is_first = text.starts_with("first\n");
@@ -115,12 +117,20 @@ impl Journal {
             }
             _ => return None,
         };
-        let journal = Self { is_first, code_start: 0, threads: 0, ticks: 0, text };
-        let code_start = *journal.lines_of("code-start").next()?.numbers.first()?;
-        Some((
-            Self { code_start, threads: journal.sum("threads"), ticks: journal.sum("ticks"), ..journal },
-            gaps,
-        ))
+        let mut journal = Self { is_first, code_start: 0, threads: 0, ticks: 0, text: String::new() };
+        let mut code_start = None;
+        // A profile's many lines start with other letters.
+        let lines = text.lines().filter(|line| line.starts_with(['c', 't']));
+        for Record { keyword, numbers } in lines.filter_map(|line| Record::parse(line).ok()) {
+            let added_to = |sum| numbers.iter().copied().fold(sum, u64::saturating_add);
+            match keyword {
+                "code-start" => code_start = code_start.or(numbers.first().copied()),
+                "threads" => journal.threads = added_to(journal.threads),
+                "ticks" => journal.ticks = added_to(journal.ticks),
+                _ => {}
+            }
+        }
+        Some((Self { code_start: code_start?, text, ..journal }, gaps))
     }
 }
 
@@ -136,11 +146,21 @@ pub(super) fn read_folder(folder: &Path) -> Result<(Vec<Journal>, Vec<Gap>), Err
     Ok(assemble(&texts))
 }
 
+/// The text of each process in `file`. Asking whether there are several is much quicker than splitting.
+fn parts(file: &str) -> Vec<&str> {
+    if file.contains("child\n") { file.split("child\n").collect() } else { vec![file] }
+}
+
 /// Every fork must be matched by a child that ended in order: one that is killed early leaves no file.
 fn assemble(files: &[String]) -> (Vec<Journal>, Vec<Gap>) {
     // Processes share a file when the kernel gives a number out again.
-    let texts = || files.iter().flat_map(|file| file.split("child\n")).filter(|text| !text.is_empty());
-    let forks = texts().flat_map(str::lines).filter(|&line| line == "fork").count();
+    let texts: Vec<_> = files.iter().flat_map(|file| parts(file)).filter(|text| !text.is_empty()).collect();
+    let texts = || texts.iter().copied();
+    let forks = texts()
+        .filter(|text| text.contains("fork"))
+        .flat_map(str::lines)
+        .filter(|&line| line == "fork")
+        .count();
     let (mut journals, gaps): (Vec<_>, Vec<_>) =
         texts().filter_map(|text| Journal::parse(text.to_owned())).unzip();
     let mut gaps = gaps.concat();

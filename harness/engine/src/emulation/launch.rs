@@ -94,6 +94,7 @@ impl Guest {
             .cloned();
         match self.emulation {
             Emulation::Qemu => {
+                arguments.extend(std::env::var_os("GIMBAL_QEMU_TUNING").map(|value| ("tuning", value)));
                 let mut options =
                     vec!["-seed".into(), seed, "-plugin".into(), mailbox.plugin_option(&arguments)?];
                 options.extend(hidden.flat_map(|name| ["-U".into(), name]));

@@ -148,7 +148,7 @@ impl<'a> ProfileBuilder<'a> {
             let object = object_number(&mut self.objects, &source.path, &[]);
             let offset = address.wrapping_sub(source.base);
             let linked = self.objects[object].1.address_at(offset);
-            Some((object, linked.or(is_resident_runtime(&source.path).then_some(offset))?))
+            Some((object, linked.or_else(|| is_resident_runtime(&source.path).then_some(offset))?))
         });
         in_library.unwrap_or((NO_FILE, address))
     }
@@ -198,7 +198,9 @@ impl<'a> ProfileBuilder<'a> {
 
 /// The number of the file at `path`, which is read the first time. `listed` are its inventory's functions.
 fn object_number(objects: &mut Vec<(Option<PathBuf>, Symbols)>, path: &Path, listed: &[Item]) -> usize {
-    objects.iter().position(|(known, _)| known.as_deref() == Some(path)).unwrap_or_else(|| {
+    // As bytes: the kernel spells a path one way, and comparing components would take longer than all else.
+    let is_known = |known: &PathBuf| known.as_os_str() == path.as_os_str();
+    objects.iter().position(|(known, _)| known.as_ref().is_some_and(is_known)).unwrap_or_else(|| {
         let mut symbols = Symbols::read(path, !listed.is_empty());
         symbols.add(listed);
         objects.push((Some(path.to_owned()), symbols));

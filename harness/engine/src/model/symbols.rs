@@ -1,6 +1,7 @@
 //! Names the functions and source lines of one ELF file.
 
 use std::fs::{self, File};
+use std::mem;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -60,10 +61,14 @@ impl Symbols {
     fn sort(&mut self) {
         let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
         let key = |(range, name): &(Range<u64>, String)| (range.is_empty(), underscores(name), name.len());
-        self.functions.sort_by(|left, right| {
-            left.0.start.cmp(&right.0.start).then_with(|| (key(left), &left.1).cmp(&(key(right), &right.1)))
+        self.functions.sort_by_cached_key(|(range, _)| range.start);
+        self.functions.dedup_by(|next, kept| {
+            let is_same = next.0.start == kept.0.start;
+            if is_same && (key(next), &next.1) < (key(kept), &kept.1) {
+                mem::swap(next, kept);
+            }
+            is_same
         });
-        self.functions.dedup_by_key(|(range, _)| range.start);
     }
 
     /// The link address of the lowest executable segment.

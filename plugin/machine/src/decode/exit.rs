@@ -28,6 +28,11 @@ impl Exit {
     pub fn is_branch(self) -> bool {
         !matches!(self, Self::FallThrough | Self::Repeat)
     }
+
+    /// Whether it leaves a return address.
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::IndirectCall)
+    }
 }
 
 pub(super) fn of_x86(bytes: &[u8]) -> Exit {

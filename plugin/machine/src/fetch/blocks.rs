@@ -6,8 +6,9 @@ use super::pages::Page;
 use super::record::Record;
 use crate::tally::Tally;
 
-/// How many records are allocated at a time.
-const BATCH: usize = 256;
+/// How many records are allocated at a time. So many get a mapping of their own, near enough to an emulator's code
+/// for a short instruction to point to them.
+const BATCH: usize = 2048;
 
 /// Records live as long as the process, like their blocks, because an emulator's translations point to them.
 #[derive(Default)]

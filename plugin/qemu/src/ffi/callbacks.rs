@@ -42,9 +42,18 @@ pub fn for_block<C: Consumer>(block: &'static Block) -> (OnExecute, UserData) {
     }
 }
 
-/// The callback for an instruction's accesses, whose user data is [its site](data_of).
-pub fn for_access<C: Consumer>() -> OnAccess {
-    if is_model::<C>() { on_model_access } else { on_access::<C> }
+/// The callback for the accesses of the instruction at `position`, and its user data: the site, and for a branch the
+/// block's index above that.
+pub fn for_access<C: Consumer>(block: &Block, position: usize) -> (OnAccess, UserData) {
+    let site = data_of(block.site(position));
+    match usize::try_from(u64::from(block.index) << 32) {
+        Ok(index) if position + 1 == block.sizes.len() && block.exit.is_branch() => {
+            let callback =
+                if block.exit.is_call() { on_branch_access::<C, true> } else { on_branch_access::<C, false> };
+            (callback, site.map_addr(|site| site | index))
+        }
+        _ => (if is_model::<C>() { on_model_access } else { on_access::<C> }, site),
+    }
 }
 
 pub fn data_of(site: Site) -> UserData {
@@ -54,6 +63,11 @@ pub fn data_of(site: Site) -> UserData {
 #[inline(always)]
 pub fn site_of(data: UserData) -> Site {
     Site(data.addr() as u32)
+}
+
+#[inline(always)]
+pub fn upper_half(data: UserData) -> u32 {
+    (data.addr() as u64 >> 32) as u32
 }
 
 #[inline(always)]
@@ -94,7 +108,8 @@ extern "C" fn on_index_of_any_thread(cpu: c_uint, data: UserData) {
 
 #[inline(always)]
 fn enter_by_index(thread: &mut Thread<Model>, data: UserData) {
-    let (instructions, index) = ((data.addr() as u64 >> 32) as u32, data.addr() as u32);
+    let (instructions, index) = (upper_half(data), data.addr() as u32);
+    thread.open_block = Some(index);
     let find = |index| shared::<Model>().process.blocks()[index as usize];
     thread.enter_with(instructions, move |model| model.core.enter_by_index(index, find));
 }
@@ -126,6 +141,26 @@ pub fn feed<const ALIASES: bool>(core: &mut Core, info: u32, address: u64, site:
 #[inline(never)]
 fn feed_unaligned(core: &mut Core, info: u32, address: u64, site: UserData) {
     core.access(site_of(site), access_of(info, address));
+}
+
+/// QEMU 7.2 forgets to unhook the callback of a branch, and then calls it for its own writing of a signal's frame.
+/// A branch's own accesses come while its block is open. The first store closes that, since it is either a call's
+/// last access or the frame's first.
+extern "C" fn on_branch_access<C: Consumer, const IS_CALL: bool>(
+    cpu: c_uint,
+    info: u32,
+    address: u64,
+    data: UserData,
+) {
+    let (thread, access) = (own_thread::<C>(cpu), access_of(info, address));
+    if thread.open_block == Some(upper_half(data)) {
+        if access.is_store {
+            thread.open_block = None;
+        }
+        if IS_CALL || !access.is_store {
+            thread.consumer.access(site_of(data), access);
+        }
+    }
 }
 
 extern "C" fn on_access<C: Consumer>(cpu: c_uint, info: u32, address: u64, site: UserData) {

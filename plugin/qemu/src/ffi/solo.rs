@@ -16,7 +16,7 @@ use gimbal_machine::known::{Kind, Load, Nothing, Pops, Pushes, Store, Update};
 use gimbal_machine::{Block, Exit, Record, Usage};
 use gimbal_probe::{Consumer, Model, Thread};
 
-use super::callbacks::{STORE_BIT, data_of, feed, site_of};
+use super::callbacks::{STORE_BIT, data_of, feed, site_of, upper_half};
 use super::threads::{first_thread, has_first_thread};
 use super::{Id, OnAccess, OnExecute, UserData, is_model};
 
@@ -71,11 +71,16 @@ impl Solo {
         for (position, usage) in accesses {
             let (site, Callbacks { alone, in_branch, .. }) =
                 (data_of(block.site(position)), callbacks(usage));
-            match position == last && block.exit.is_branch() {
-                true => {
-                    on_access(position, in_branch, site.map_addr(|site| site | (block.start << 32) as usize))
-                }
-                false => on_access(position, alone, site),
+            if position == last && block.exit.is_branch() {
+                let unknown = if block.exit.is_call() {
+                    on_unknown_in_branch::<true>
+                } else {
+                    on_unknown_in_branch::<false>
+                };
+                let data = site.map_addr(|site| site | (block.start << 32) as usize);
+                on_access(position, in_branch.unwrap_or(unknown), data);
+            } else {
+                on_access(position, alone, site);
             }
         }
     }
@@ -88,7 +93,7 @@ struct Callbacks {
     /// It starts the block too, and its user data is the record.
     with_start: Option<OnAccess>,
     /// Its user data is the site, and above that the low half of the block's address.
-    in_branch: OnAccess,
+    in_branch: Option<OnAccess>,
 }
 
 impl Callbacks {
@@ -103,7 +108,7 @@ impl Callbacks {
         }
         match usage {
             Usage::Unknown | Usage::Nothing => {
-                Self { alone: on_unknown::<ALIASES>, with_start: None, in_branch: on_unknown_in_branch }
+                Self { alone: on_unknown::<ALIASES>, with_start: None, in_branch: None }
             }
             Usage::Pops(1) => Self::of::<ALIASES>(Usage::Load(8)),
             Usage::Pushes(1) => Self::of::<ALIASES>(Usage::Store(8)),
@@ -117,16 +122,15 @@ impl Callbacks {
 
     fn plain<K: Kind, const ALIASES: bool>() -> Self {
         let with_start = Some(on_first::<K, ALIASES> as OnAccess);
-        Self { alone: on_known::<K, ALIASES>, with_start, in_branch: on_known_in_branch::<K, ALIASES> }
+        Self { alone: on_known::<K, ALIASES>, with_start, in_branch: Some(on_known_in_branch::<K, ALIASES>) }
     }
 
     fn update<K: Kind, const ALIASES: bool>() -> Self {
-        Self { alone: on_update::<K, ALIASES>, ..Self::of::<ALIASES>(Usage::Unknown) }
+        Self { alone: on_update::<K, ALIASES>, with_start: None, in_branch: None }
     }
 
-    /// The first instruction of a run is no branch.
     fn run<K: Kind, const ALIASES: bool>() -> Self {
-        Self { alone: on_known::<K, ALIASES>, ..Self::of::<ALIASES>(Usage::Unknown) }
+        Self { alone: on_known::<K, ALIASES>, with_start: None, in_branch: None }
     }
 }
 
@@ -197,8 +201,7 @@ extern "C" fn on_unknown<const ALIASES: bool>(_: c_uint, info: u32, address: u64
     feed::<ALIASES>(&mut thread().consumer.core, info, address, site);
 }
 
-/// QEMU 7.2 forgets to unhook the callback of a branch, and then calls it for its own writing of a signal's frame.
-/// A branch's own accesses come while its block is the last entered, and before the block is closed.
+/// It drops what QEMU 7.2 reports after the branch, as `callbacks::on_branch_access` does.
 extern "C" fn on_known_in_branch<K: Kind, const ALIASES: bool>(
     _: c_uint,
     _: u32,
@@ -206,24 +209,21 @@ extern "C" fn on_known_in_branch<K: Kind, const ALIASES: bool>(
     data: UserData,
 ) {
     let core = &mut thread().consumer.core;
-    if core.is_open(block_start_of(data)) {
+    if core.is_open(upper_half(data)) {
         core.close();
         K::feed::<ALIASES>(core, site_of(data), address);
     }
 }
 
-/// Such a branch is a call through memory, whose last access is its store.
-extern "C" fn on_unknown_in_branch(_: c_uint, info: u32, address: u64, data: UserData) {
-    let core = &mut thread().consumer.core;
-    if core.is_open(block_start_of(data)) {
-        if info & STORE_BIT != 0 {
+/// Likewise.
+extern "C" fn on_unknown_in_branch<const IS_CALL: bool>(_: c_uint, info: u32, address: u64, data: UserData) {
+    let (core, is_store) = (&mut thread().consumer.core, info & STORE_BIT != 0);
+    if core.is_open(upper_half(data)) {
+        if is_store {
             core.close();
         }
-        feed::<false>(core, info, address, data);
+        if IS_CALL || !is_store {
+            feed::<false>(core, info, address, data);
+        }
     }
-}
-
-#[inline(always)]
-fn block_start_of(data: UserData) -> u32 {
-    (data.addr() as u64 >> 32) as u32
 }

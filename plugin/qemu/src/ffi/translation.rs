@@ -111,7 +111,8 @@ fn describe<C: Consumer>(
         data,
     );
     for position in 0..instructions.len() {
-        on_access(position, callbacks::for_access::<C>(), callbacks::data_of(block.site(position)));
+        let (callback, data) = callbacks::for_access::<C>(block, position);
+        on_access(position, callback, data);
     }
 }
 

@@ -53,7 +53,7 @@ impl Libraries {
     }
 
     fn kind_of(&mut self, path: &Path) -> Kind {
-        if let Some(&(_, kind)) = self.files.iter().find(|(known, _)| known == path) {
+        if let Some(&(_, kind)) = self.files.iter().find(|(known, _)| known.as_os_str() == path.as_os_str()) {
             return kind;
         }
         let kind = self.read(path).unwrap_or(Kind::NotElf);
