@@ -1,9 +1,7 @@
 // Calls a function whose only access is its return, from a loop that keeps the stack's line cached.
 #include <stdlib.h>
 
-__attribute__((noipa)) static long leaf(long value) {
-  return value * 3 + 1;
-}
+__attribute__((noipa)) static long leaf(long value) { return value * 3 + 1; }
 
 int main(int count, char **arguments) {
   long value = 0;

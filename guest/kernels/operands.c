@@ -17,21 +17,21 @@ static char *cold_place(int offset) {
 }
 
 // The instruction's operand is (%rdi).
-#define TRY(instruction)                                                                                     \
-  for (int offset = 0; offset < OFFSETS; offset++) {                                                         \
-    char *place = cold_place(offset);                                                                        \
-    __asm__ volatile("mov %%rdi, %%rsi; mov $1, %%ecx; movb $1, 4096 + 3(%%rsi); jmp 1f; 1:" instruction     \
-                     "; mov 8192 + 1(%%rsi), %%al"                                                           \
-                     : "+D"(place)                                                                           \
-                     :                                                                                       \
-                     : "rax", "rcx", "rdx", "rsi", "r8", "r9", "r10", "xmm0", "cc", "memory");               \
+#define TRY(instruction)                                                                                 \
+  for (int offset = 0; offset < OFFSETS; offset++) {                                                     \
+    char *place = cold_place(offset);                                                                    \
+    __asm__ volatile("mov %%rdi, %%rsi; mov $1, %%ecx; movb $1, 4096 + 3(%%rsi); jmp 1f; 1:" instruction \
+                     "; mov 8192 + 1(%%rsi), %%al"                                                       \
+                     : "+D"(place)                                                                       \
+                     :                                                                                   \
+                     : "rax", "rcx", "rdx", "rsi", "r8", "r9", "r10", "xmm0", "cc", "memory");           \
   }
 
-#define WIDE(before, after)                                                                                  \
+#define WIDE(before, after) \
   TRY(before "%%ax" after) TRY(before "%%eax" after) TRY(before "%%rax" after) TRY(before "%%r8d" after)
 #define EACH_REGISTER(before, after) TRY(before "%%al" after) WIDE(before, after)
-#define EACH_SIZE(name, operand)                                                                             \
-  TRY(name "b " operand "(%%rdi)")                                                                           \
+#define EACH_SIZE(name, operand)   \
+  TRY(name "b " operand "(%%rdi)") \
   TRY(name "w " operand "(%%rdi)") TRY(name "l " operand "(%%rdi)") TRY(name "q " operand "(%%rdi)")
 #define BOTH_WAYS(name) EACH_REGISTER(name " ", ", (%%rdi)") EACH_REGISTER(name " (%%rdi), ", "")
 #define ARITHMETIC(name) BOTH_WAYS(name) EACH_SIZE(name, "$1, ") TRY(name "l $1000, (%%rdi)")
