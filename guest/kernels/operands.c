@@ -20,7 +20,7 @@ static char *cold_place(int offset) {
 #define TRY(instruction)                                                                                 \
   for (int offset = 0; offset < OFFSETS; offset++) {                                                     \
     char *place = cold_place(offset);                                                                    \
-    __asm__ volatile("mov %%rdi, %%rsi; mov $1, %%ecx; movb $1, 4096 + 3(%%rsi); jmp 1f; 1:" instruction \
+    __asm__ volatile("mov %%rdi, %%rsi; mov $1, %%ecx; movb $1, 4096 + 0(%%rsi); jmp 1f; 1:" instruction \
                      "; mov 8192 + 1(%%rsi), %%al"                                                       \
                      : "+D"(place)                                                                       \
                      :                                                                                   \
