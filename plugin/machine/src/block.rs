@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
-use std::slice::IterMut;
 use std::sync::LazyLock;
 
 use crate::decode::Exit;
+use crate::host::Arena;
 
 /// Where an instruction is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,8 +88,8 @@ pub struct Code {
     blocks: Vec<&'static Block>,
     known: HashMap<Key<'static>, &'static Block, BuildHasherDefault<Mixer>>,
     sites: u32,
-    /// Room for the next blocks. They lie together because the host reads one each time that it runs.
-    spare: IterMut<'static, Option<Block>>,
+    /// The blocks lie together because the host reads one each time that it runs.
+    arena: Arena<Block, 512>,
 }
 
 /// A block's start, origin, exit and sizes.
@@ -113,9 +113,6 @@ impl Hasher for Mixer {
     }
 }
 
-/// How many blocks are allocated at a time.
-const BATCH: usize = 512;
-
 impl Code {
     /// The block that starts at `start` and has instructions of these `sizes`, at least one.
     pub fn block(&mut self, start: u64, sizes: &[u8], exit: Exit, origin: u32) -> &'static Block {
@@ -123,13 +120,7 @@ impl Code {
         if let Some(block) = known.get(&(start, origin, exit, sizes)) {
             return block;
         }
-        let room = loop {
-            match self.spare.next() {
-                Some(room) => break room,
-                None => self.spare = Vec::from_iter((0..BATCH).map(|_| None)).leak().iter_mut(),
-            }
-        };
-        let block = room.insert(Block {
+        let block = self.arena.keep(Block {
             start,
             end: start + sizes.iter().map(|&size| u64::from(size)).sum::<u64>(),
             index: self.blocks.len() as u32,

@@ -1,9 +1,8 @@
 //! The records of the blocks that a core knows.
 
-use std::slice::IterMut;
-
 use super::pages::Page;
 use super::record::Record;
+use crate::host::Arena;
 use crate::tally::Tally;
 
 /// How many records are allocated at a time. So many get a mapping of their own, near enough to an emulator's code
@@ -15,8 +14,8 @@ const BATCH: usize = 2048;
 pub(super) struct Blocks {
     /// By [`crate::Block::index`].
     records: Vec<Option<&'static Record>>,
-    /// Room for the next ones. They lie together because the host reads one each time that a block runs.
-    spare: IterMut<'static, Option<Record>>,
+    /// They lie together because the host reads one each time that a block runs.
+    arena: Arena<Record, BATCH>,
     /// Those that have counts.
     unsettled: Vec<&'static Record>,
 }
@@ -30,15 +29,9 @@ impl Blocks {
 
     /// Keeps `record`, whose block has none yet.
     pub fn add(&mut self, record: Record) -> &'static Record {
-        let room = loop {
-            match self.spare.next() {
-                Some(room) => break room,
-                None => self.spare = Vec::from_iter((0..BATCH).map(|_| None)).leak().iter_mut(),
-            }
-        };
         let index = record.block.index as usize;
         self.records.resize(self.records.len().max(index + 1), None);
-        self.records[index].insert(room.insert(record))
+        self.records[index].insert(self.arena.keep(record))
     }
 
     /// Remembers that `record` is about to get counts. Its block must have ended as often as it began.

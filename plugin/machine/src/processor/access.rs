@@ -44,14 +44,19 @@ impl Core {
     pub fn access_and_tell(&mut self, site: Site, access: Access, found: impl FnMut(Alias)) {
         let Access { address, size, is_store } = access;
         if is_store {
-            return self.store(size, address, site);
+            return self.store_apart(size, address, site);
         }
         // It does not ask whether the last byte is in another word, which the host could not predict.
         self.take_words(site, access, address.wrapping_add(u64::from(size) - 1), found);
     }
 
     #[inline(never)]
-    fn store(&mut self, size: u32, address: u64, site: Site) {
+    fn store_apart(&mut self, size: u32, address: u64, site: Site) {
+        self.store(size, address, site);
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&mut self, size: u32, address: u64, site: Site) {
         let access = Access { address, size, is_store: true };
         match second_word(address, size.into()) {
             Some(second) => self.take_words(site, access, second, |_| {}),
@@ -60,7 +65,7 @@ impl Core {
     }
 
     #[inline(always)]
-    pub(super) fn take_words(&mut self, site: Site, access: Access, second: u64, found: impl FnMut(Alias)) {
+    fn take_words(&mut self, site: Site, access: Access, second: u64, found: impl FnMut(Alias)) {
         let Access { address, size, is_store } = access;
         self.stores.advance();
         if self.stores.is_off() || u64::from(size) <= WORD && self.stores.quick(access, Some(second)) {

@@ -1,7 +1,7 @@
 //! A core's quickest ways in for data: a type for each [`Usage`](crate::Usage) that is known beforehand.
 
 use super::{Access, Core};
-use crate::aliasing::{WORD, second_word};
+use crate::aliasing::WORD;
 use crate::block::Site;
 
 /// A kind of access.
@@ -67,10 +67,7 @@ impl<const SIZE: u32> Kind for Store<SIZE> {
 #[cold]
 #[inline(never)]
 fn store_unaligned<const SIZE: u32>(core: &mut Core, site: Site, address: u64) {
-    match second_word(address, SIZE.into()) {
-        Some(second) => core.take_words(site, Access { address, size: SIZE, is_store: true }, second, |_| {}),
-        None => core.store_word::<false>(site, address, SIZE),
-    }
+    core.store(SIZE, address, site);
 }
 
 impl<const SIZE: u32> Kind for Update<SIZE> {
