@@ -51,7 +51,7 @@ pub struct Thread<C> {
     deadline: u64,
     /// The system call that it is in, if the plugin follows it.
     pub call: Option<Call>,
-    /// The index of the block last entered, for an emulator that must tell its accesses from stray ones.
+    /// The index of the block last given to [`Self::enter`], for an emulator that must tell stray accesses.
     pub open_block: Option<u32>,
     /// Ticks sent and not yet reported.
     pub ticks: u64,

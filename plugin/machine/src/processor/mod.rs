@@ -68,24 +68,23 @@ impl Core {
     /// `block` is about to run. Its address is also the outcome of the branch that ended the last one.
     #[inline(always)]
     pub fn enter(&mut self, block: &'static Block) {
-        self.enter_by_index(block.index, |_| block);
-    }
-
-    /// Like [`Self::enter`], without a look at the block, which would cost the host a cache miss. Only if this
-    /// core does not know it is `find` asked for it.
-    #[inline(always)]
-    pub fn enter_by_index(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
-        match self.fetch.known_record(index) {
+        match self.known_record(block.index) {
             Some(record) => self.enter_record(record),
-            None => self.enter_unknown(index, find),
+            None => self.enter_unknown(block),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn enter_unknown(&mut self, index: u32, find: impl FnOnce(u32) -> &'static Block) {
-        let record = self.record(find(index));
+    fn enter_unknown(&mut self, block: &'static Block) {
+        let record = self.record(block);
         self.enter_record(record);
+    }
+
+    /// The [`Self::record`] of the block with this index, if it has one yet.
+    #[inline(always)]
+    pub fn known_record(&self, index: u32) -> Option<&'static Record> {
+        self.fetch.known_record(index)
     }
 
     /// How the block last entered ends.

@@ -5,7 +5,8 @@ use std::hint::black_box;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use gimbal_machine::{Access, Block, Core, Site};
+use gimbal_machine::known::Nothing;
+use gimbal_machine::{Access, Block, Core, Exit, Record, Site};
 use gimbal_probe::{Consumer, Model, Thread};
 
 use super::threads::{on_first_thread, own_thread};
@@ -34,26 +35,32 @@ pub fn learn_encoding(api: &Api) -> Result<(), String> {
     Ok(())
 }
 
-/// The callback for `block`, and its user data: the block, or for the model its length and index.
+/// The callback for `block`, and its user data: the block, or for the model its index.
 pub fn for_block<C: Consumer>(block: &'static Block) -> (OnExecute, UserData) {
-    match usize::try_from((block.sizes.len() as u64) << 32 | u64::from(block.index)) {
-        Ok(both) if is_model::<C>() => (on_index, ptr::without_provenance_mut(both)),
-        _ => (on_block::<C>, ptr::from_ref(block).cast_mut().cast()),
+    match is_model::<C>() {
+        true => (on_index, ptr::without_provenance_mut(block.index as usize)),
+        false => (on_block::<C>, ptr::from_ref(block).cast_mut().cast()),
     }
 }
 
-/// The callback for the accesses of the instruction at `position`, and its user data: the site, and for a branch the
-/// block's index above that.
+/// The callback for the accesses of the instruction at `position`, and its user data: the site, and for a branch what
+/// its block is known by above that.
 pub fn for_access<C: Consumer>(block: &Block, position: usize) -> (OnAccess, UserData) {
     let site = data_of(block.site(position));
-    match usize::try_from(u64::from(block.index) << 32) {
-        Ok(index) if position + 1 == block.sizes.len() && block.exit.is_branch() => {
-            let callback =
-                if block.exit.is_call() { on_branch_access::<C, true> } else { on_branch_access::<C, false> };
-            (callback, site.map_addr(|site| site | index))
-        }
-        _ => (if is_model::<C>() { on_model_access } else { on_access::<C> }, site),
+    if position + 1 < block.sizes.len() || !block.exit.is_branch() || usize::BITS < 64 {
+        return (if is_model::<C>() { on_model_access } else { on_access::<C> }, site);
     }
+    let (callback, name): (OnAccess, _) = match (is_model::<C>(), block.exit.is_call()) {
+        (true, true) => (on_model_branch_access::<true>, block.start as u32),
+        (true, false) => (on_model_branch_access::<false>, block.start as u32),
+        (false, true) => (on_branch_access::<C, true>, block.index),
+        (false, false) => (on_branch_access::<C, false>, block.index),
+    };
+    (callback, with_upper_half(site, name))
+}
+
+pub fn with_upper_half(data: UserData, half: u32) -> UserData {
+    data.map_addr(|lower| lower | (u64::from(half) << 32) as usize)
 }
 
 pub fn data_of(site: Site) -> UserData {
@@ -106,12 +113,29 @@ extern "C" fn on_index_of_any_thread(cpu: c_uint, data: UserData) {
     enter_by_index(own_thread(cpu), data);
 }
 
+/// It does not look at the block, which would cost the host a cache miss.
 #[inline(always)]
 fn enter_by_index(thread: &mut Thread<Model>, data: UserData) {
-    let (instructions, index) = (upper_half(data), data.addr() as u32);
-    thread.open_block = Some(index);
-    let find = |index| shared::<Model>().process.blocks()[index as usize];
-    thread.enter_with(instructions, move |model| model.core.enter_by_index(index, find));
+    let (core, index) = (&mut thread.consumer.core, data.addr() as u32);
+    match core.known_record(index) {
+        Some(record) if core.enter_quickly::<Nothing, false>(record, Exit::Conditional, 0) => {}
+        Some(record) => enter_record(thread, record),
+        None => enter_unknown(thread, index),
+    }
+}
+
+/// Enters a block that the core would not take quickly, perhaps because a tick is due.
+#[cold]
+#[inline(never)]
+pub fn enter_record(thread: &mut Thread<Model>, record: &'static Record) {
+    thread.enter_with(record.instructions(), move |model| model.core.enter_record(record));
+}
+
+#[cold]
+#[inline(never)]
+fn enter_unknown(thread: &mut Thread<Model>, index: u32) {
+    let block = shared::<Model>().process.blocks()[index as usize];
+    thread.enter(block);
 }
 
 extern "C" fn on_model_access(cpu: c_uint, info: u32, address: u64, site: UserData) {
@@ -159,6 +183,44 @@ extern "C" fn on_branch_access<C: Consumer, const IS_CALL: bool>(
         }
         if IS_CALL || !access.is_store {
             thread.consumer.access(site_of(data), access);
+        }
+    }
+}
+
+extern "C" fn on_model_branch_access<const IS_CALL: bool>(
+    cpu: c_uint,
+    info: u32,
+    address: u64,
+    data: UserData,
+) {
+    on_first_thread::<Model>(
+        cpu,
+        |thread| feed_in_branch::<IS_CALL>(&mut thread.consumer.core, info, address, data),
+        || on_branch_access_of_any_thread::<IS_CALL>(cpu, info, address, data),
+    );
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn on_branch_access_of_any_thread<const IS_CALL: bool>(
+    cpu: c_uint,
+    info: u32,
+    address: u64,
+    data: UserData,
+) {
+    feed_in_branch::<IS_CALL>(&mut own_thread::<Model>(cpu).consumer.core, info, address, data);
+}
+
+/// [`on_branch_access`] for a core, which knows its open block anyway: by the low half of its address.
+#[inline(always)]
+pub fn feed_in_branch<const IS_CALL: bool>(core: &mut Core, info: u32, address: u64, data: UserData) {
+    let is_store = info & STORE_BIT != 0;
+    if core.is_open(upper_half(data)) {
+        if is_store {
+            core.close();
+        }
+        if IS_CALL || !is_store {
+            feed::<false>(core, info, address, data);
         }
     }
 }

@@ -16,7 +16,9 @@ use gimbal_machine::known::{Kind, Load, Nothing, Pops, Pushes, Store, Update};
 use gimbal_machine::{Block, Exit, Record, Usage};
 use gimbal_probe::{Consumer, Model, Thread};
 
-use super::callbacks::{STORE_BIT, data_of, feed, site_of, upper_half};
+use super::callbacks::{
+    STORE_BIT, data_of, enter_record, feed, feed_in_branch, site_of, upper_half, with_upper_half,
+};
 use super::threads::{first_thread, has_first_thread};
 use super::{Id, OnAccess, OnExecute, UserData, is_model};
 
@@ -77,8 +79,7 @@ impl Solo {
                 } else {
                     on_unknown_in_branch::<false>
                 };
-                let data = site.map_addr(|site| site | (block.start << 32) as usize);
-                on_access(position, in_branch.unwrap_or(unknown), data);
+                on_access(position, in_branch.unwrap_or(unknown), with_upper_half(site, block.start as u32));
             } else {
                 on_access(position, alone, site);
             }
@@ -173,13 +174,8 @@ fn start<K: Kind, const ALIASES: bool>(data: UserData, likely: Exit, address: u6
 #[cold]
 #[inline(never)]
 fn start_slowly<K: Kind>(thread: &mut Thread<Model>, record: &'static Record, address: u64) {
-    enter(thread, record);
+    enter_record(thread, record);
     K::feed::<false>(&mut thread.consumer.core, record.herald.get(), address);
-}
-
-#[inline(never)]
-fn enter(thread: &mut Thread<Model>, record: &'static Record) {
-    thread.enter_with(record.instructions(), move |model| model.core.enter_record(record));
 }
 
 extern "C" fn on_first<K: Kind, const ALIASES: bool>(_: c_uint, _: u32, address: u64, record: UserData) {
@@ -217,13 +213,5 @@ extern "C" fn on_known_in_branch<K: Kind, const ALIASES: bool>(
 
 /// Likewise.
 extern "C" fn on_unknown_in_branch<const IS_CALL: bool>(_: c_uint, info: u32, address: u64, data: UserData) {
-    let (core, is_store) = (&mut thread().consumer.core, info & STORE_BIT != 0);
-    if core.is_open(upper_half(data)) {
-        if is_store {
-            core.close();
-        }
-        if IS_CALL || !is_store {
-            feed::<false>(core, info, address, data);
-        }
-    }
+    feed_in_branch::<IS_CALL>(&mut thread().consumer.core, info, address, data);
 }
