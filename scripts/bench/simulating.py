@@ -53,16 +53,30 @@ class Usage:
     mebibytes: float
 
 
+class Running:
+    """A command that has been started, and must succeed."""
+
+    def __init__(self, command: Command) -> None:
+        self.command = command
+        self.errors = tempfile.TemporaryFile()  # noqa: SIM115 - `wait` closes it
+        self.child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=self.errors)
+        self.pid = self.child.pid
+
+    def wait(self) -> Usage:
+        _, status, usage = os.wait4(self.pid, 0)
+        self.child.returncode = os.waitstatus_to_exitcode(status)
+        with self.errors as errors:
+            if self.child.returncode != 0:
+                errors.seek(0)
+                sys.exit(
+                    f"{' '.join(map(str, self.command))} failed:\n{errors.read().decode(errors='replace')}"
+                )
+        return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
 def measure(command: Command) -> Usage:
     """Runs a command that must succeed, and gives its CPU time and peak memory."""
-    with tempfile.TemporaryFile() as errors:
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode != 0:
-            errors.seek(0)
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read().decode(errors='replace')}")
-    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Running(command).wait()
 
 
 def result(subcommand: str, *arguments: str | Path) -> Any:
