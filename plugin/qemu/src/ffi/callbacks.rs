@@ -56,11 +56,7 @@ pub fn for_access<C: Consumer>(block: &Block, position: usize) -> (OnAccess, Use
         (false, true) => (on_branch_access::<C, true>, block.index),
         (false, false) => (on_branch_access::<C, false>, block.index),
     };
-    (callback, with_upper_half(site, name))
-}
-
-pub fn with_upper_half(data: UserData, half: u32) -> UserData {
-    data.map_addr(|lower| lower | (u64::from(half) << 32) as usize)
+    (callback, site.map_addr(|site| site | (u64::from(name) << 32) as usize))
 }
 
 pub fn data_of(site: Site) -> UserData {
@@ -213,7 +209,7 @@ extern "C" fn on_branch_access_of_any_thread<const IS_CALL: bool>(
 
 /// [`on_branch_access`] for a core, which knows its open block anyway: by the low half of its address.
 #[inline(always)]
-pub fn feed_in_branch<const IS_CALL: bool>(core: &mut Core, info: u32, address: u64, data: UserData) {
+fn feed_in_branch<const IS_CALL: bool>(core: &mut Core, info: u32, address: u64, data: UserData) {
     let is_store = info & STORE_BIT != 0;
     if core.is_open(upper_half(data)) {
         if is_store {

@@ -16,9 +16,7 @@ use gimbal_machine::known::{Kind, Load, Nothing, Pops, Pushes, Store, Update};
 use gimbal_machine::{Block, Exit, Record, Usage};
 use gimbal_probe::{Consumer, Model, Thread};
 
-use super::callbacks::{
-    STORE_BIT, data_of, enter_record, feed, feed_in_branch, site_of, upper_half, with_upper_half,
-};
+use super::callbacks::{STORE_BIT, data_of, enter_record, feed, for_access, site_of, upper_half};
 use super::threads::{first_thread, has_first_thread};
 use super::{Id, OnAccess, OnExecute, UserData, is_model};
 
@@ -71,17 +69,12 @@ impl Solo {
             None => at_start(start_after(likely), record_data),
         }
         for (position, usage) in accesses {
-            let (site, Callbacks { alone, in_branch, .. }) =
-                (data_of(block.site(position)), callbacks(usage));
+            let Callbacks { alone, in_branch, .. } = callbacks(usage);
             if position == last && block.exit.is_branch() {
-                let unknown = if block.exit.is_call() {
-                    on_unknown_in_branch::<true>
-                } else {
-                    on_unknown_in_branch::<false>
-                };
-                on_access(position, in_branch.unwrap_or(unknown), with_upper_half(site, block.start as u32));
+                let (general, data) = for_access::<Model>(block, position);
+                on_access(position, in_branch.unwrap_or(general), data);
             } else {
-                on_access(position, alone, site);
+                on_access(position, alone, data_of(block.site(position)));
             }
         }
     }
@@ -209,9 +202,4 @@ extern "C" fn on_known_in_branch<K: Kind, const ALIASES: bool>(
         core.close();
         K::feed::<ALIASES>(core, site_of(data), address);
     }
-}
-
-/// Likewise.
-extern "C" fn on_unknown_in_branch<const IS_CALL: bool>(_: c_uint, info: u32, address: u64, data: UserData) {
-    feed_in_branch::<IS_CALL>(&mut thread().consumer.core, info, address, data);
 }
