@@ -146,8 +146,9 @@ static bool move_into_arena(const struct cache_header *header, const struct modu
   if (!is_intact(header, generation, pages)) return warn_of_cache(damaged_file);
   if (!protect_pages(pages, pages + frozen->size, PROT_READ | PROT_EXEC)) return warn_of_cache(no_execution);
   char *home = at(module, (uint32_t)round_down(frozen->start, page_size));
-  return !call_failed(
-      SYSTEM_CALL(SYS_mremap, pages, frozen->size, frozen->size, MREMAP_MAYMOVE | MREMAP_FIXED, home));
+  long moved =
+      SYSTEM_CALL(SYS_mremap, pages, frozen->size, frozen->size, MREMAP_MAYMOVE | MREMAP_FIXED, home);
+  return !call_failed(moved) || warn_of_cache("the system refused to move a cache file's pages into place");
 }
 
 static inline bool was_taken(const struct frozen *frozen, uint32_t generation) {

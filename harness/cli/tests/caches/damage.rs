@@ -47,6 +47,14 @@ fn silent_corruption_is_caught_before_the_generation_is_entered() {
 }
 
 #[test]
+fn a_generation_that_cannot_be_mapped_is_built_with_a_warning() {
+    let cached = Cached::native();
+    cached.stats("./program");
+    let stats = cached.stats("strace -o trace -e inject=mremap:error=ENOMEM:when=2 ./program a 3");
+    assert!(stats.hits == stats.layouts - 1 && stats.warning.contains("refused to move"), "{stats:?}");
+}
+
+#[test]
 fn an_edited_module_does_not_get_the_old_code_whatever_the_file_is_called() {
     let cached = Cached::native();
     cached.stats("./program");
