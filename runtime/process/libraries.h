@@ -31,22 +31,6 @@ static const char *why_it_cannot_move(const struct attachment *attachment) {
   return NULL;
 }
 
-// Waits until no thread is switching. No handler may run meanwhile: it could call a library that is being
-// patched, or exit(), which comes back here. Returns the mask to restore.
-static struct signal_set stop_switching(void) {
-  struct signal_set all, before;
-  fill_bytes((char *)&all, 0xff, sizeof all);
-  SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
-  while (atomic_flag_test_and_set(&switching))
-    SYSTEM_CALL(SYS_nanosleep, &((struct kernel_time){0, TICK_NANOSECONDS / 10}), NULL);
-  return before;
-}
-
-static void resume_switching(struct signal_set mask) {
-  atomic_flag_clear(&switching);
-  SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
-}
-
 // A library also leaves when the process exits, while other threads may still run it. So what it took is
 // freed only here, when another is loaded.
 static struct module_slot *vacant_module_slot(void) {

@@ -9,13 +9,16 @@
 static unsigned randomized_regions;
 static long first_process;
 
+// The caller holds `switching`, so the counts are of one moment. They fit into the writer's buffer.
 static void write_stats_fields(struct writer *file) {
+  // Other threads go on sampling, and add to this one last.
+  unsigned live = live_samples;
   write_number(file, "{\"schema\": 1, \"seed\": ", options.seed, 10);
   write_number(file, ", \"epochs\": ", epochs, 10);
   write_number(file, ", \"cache_hits\": ", cache_hits, 10);
   write_number(file, ", \"layouts\": ", built_generations, 10);
   write_number(file, ", \"samples\": ", samples, 10);
-  write_number(file, ", \"live_samples\": ", live_samples, 10);
+  write_number(file, ", \"live_samples\": ", live, 10);
   write_number(file, ", \"runtime_us\": ", pace.runtime_microseconds, 10);
   write_number(file, ", \"build_us\": ", build_microseconds, 10);
   write_number(file, ", \"libraries\": ", libraries_loaded, 10);
@@ -41,7 +44,9 @@ static void write_stats(void) {
   static struct writer file;
   if (!*options.stats_path || SYSTEM_CALL(SYS_getpid) != first_process) return;
   open_writer(&file, options.stats_path, O_TRUNC);
+  struct signal_set mask = stop_switching();
   write_stats_fields(&file);
+  resume_switching(mask);
   if (!close_writer(&file)) complain("cannot write GIMBAL_STATS, ", options.stats_path, "");
 }
 

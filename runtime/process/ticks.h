@@ -126,6 +126,22 @@ static void start_ticks_late(void) {
   if (!__libc_single_threaded && !options.external_clock) adopt_running_threads();
 }
 
+// Waits until no thread is switching. No handler may run meanwhile: it could call a library that is being
+// patched, or exit(), which comes back here. Returns the mask to restore.
+static struct signal_set stop_switching(void) {
+  struct signal_set all, before;
+  fill_bytes((char *)&all, 0xff, sizeof all);
+  SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+  while (atomic_flag_test_and_set(&switching))
+    SYSTEM_CALL(SYS_nanosleep, &((struct kernel_time){0, TICK_NANOSECONDS / 10}), NULL);
+  return before;
+}
+
+static void resume_switching(struct signal_set mask) {
+  atomic_flag_clear(&switching);
+  SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
+
 static void stop_ticks(struct thread *thread) {
   if (ticking) send_marker(MARKER_TICKS_OFF);
   if (thread->has_timer) SYSTEM_CALL(SYS_timer_delete, thread->timer);

@@ -76,6 +76,21 @@ fn a_short_run_averages_over_many_layouts_unless_told_not_to() {
     assert_eq!(layouts("--epoch-instructions 0"), Some(1));
 }
 
+/// Epochs this short end while the statistics are being written, and each builds a layout.
+#[test]
+fn the_runtimes_statistics_are_of_one_moment() {
+    for target in Target::ALL {
+        let bench = Bench::new(target);
+        bench.stabilize("leaf", "");
+        for length in (400..600).step_by(20) {
+            let run = bench.sim(&format!("--top 0 --epoch-instructions {length} ./program 100"));
+            let count = |name| run.json["runtime_stats"][name].as_u64().unwrap();
+            assert!((2..32).contains(&count("layouts")), "{target}: {}", run.json["runtime_stats"]);
+            assert_eq!(count("epochs"), count("layouts"), "{target}, epochs of {length}");
+        }
+    }
+}
+
 #[test]
 fn a_stripped_stabilized_program_still_names_its_functions() {
     let bench = Bench::new(Target::X86_64);
