@@ -10,17 +10,17 @@ use crate::toolbox::{Family, Toolbox, host};
 const FRAMES: &str = "--gimbal-stack=frames";
 const RETURNS: [&str; 3] = ["xor-global", "xor-process", "shadow-stack"];
 
-/// Prints, for each of many rounds, how far below its caller's a function's frame lies.
+/// Prints, for each of many rounds, how far below its caller's a function's frame lies. A round is a fixed amount
+/// of work: one that polled its CPU clock would miss most ticks on a busy machine.
 const DISTANCES_C: &str = r#"
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <time.h>
 __attribute__((noinline)) long below(volatile char *caller) { volatile char own[8]; own[0] = 0; return caller - own; }
 static void *rounds(void *unused) {
   for (int round = 0; round < 8; round++) {
     volatile char own[8];
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 80; clock() < end;) for (volatile int i = 0; i < 100000; i++) {}
+    for (volatile unsigned i = 0, x = 1; i < 10000000; i++) x = x * x + 1;
     printf("%ld\n", below(own));
   }
   return unused;
@@ -117,7 +117,8 @@ fn a_frame_moves_each_epoch_unless_the_stack_is_switched_off() {
             let output = toolbox.stress(&format!("GIMBAL_SEED=1 {variables}"), command).0;
             output.lines().collect::<HashSet<_>>().len()
         };
-        assert!(places("", "./a.out") >= 4 && places("GIMBAL_RANDOMIZE=stack", "./a.out thread") >= 4);
+        let moving = [places("", "./a.out"), places("GIMBAL_RANDOMIZE=stack", "./a.out thread")];
+        assert!(moving.iter().all(|&count| count >= 4), "{moving:?}");
         assert_eq!(places("GIMBAL_RANDOMIZE=code,heap", "./a.out"), 1);
         assert_eq!(places("GIMBAL_INTERVAL_MS=0", "./a.out"), 1);
     }
