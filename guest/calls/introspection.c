@@ -10,7 +10,7 @@ static volatile uint32_t state = 1;
 static void *frames[64];
 
 NOINLINE static int count_frames(int levels) {
-  state = burn(state, 1000000);
+  state = burn(state, 2000000);
   int count = levels ? count_frames(levels - 1) : backtrace(frames, 64);
   state++;
   return count;
@@ -18,7 +18,7 @@ NOINLINE static int count_frames(int levels) {
 
 // Returns what lies at its return address, which must be code.
 NOINLINE static int reads_return_address(void) {
-  state = burn(state, 1000000);
+  state = burn(state, 2000000);
   return *(volatile char *)__builtin_return_address(0) * 0 + 1;
 }
 

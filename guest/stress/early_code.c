@@ -22,7 +22,7 @@ __attribute__((used, section(".preinit_array"))) static void (*early)(void) = be
 int main(void) {
   static uint32_t (*volatile pointer)(uint32_t) = step;
   uint32_t x = 1;
-  for (int i = 0; i < 1000000; i++) {
+  for (int i = 0; i < 3000000; i++) {
     x = pointer(step(x)) + *resolvers_pointer + *preinits_pointer;
     set_by_preinit += x;
   }

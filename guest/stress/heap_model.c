@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 3, SLOTS = 1500, STEPS = 20000, EDGE = 48 };
+enum { THREADS = 3, SLOTS = 1500, STEPS = 40000, EDGE = 48 };
 #define CHECK(condition) ((condition) ? (void)0 : (printf("failed: %s\n", #condition), exit(1)))
 
 // Threads trade blocks through these, so most are freed by another thread than made them.

@@ -40,7 +40,7 @@ int main(void) {
   void (*volatile do_nothing)(void) = nothing;
   uint32_t (*volatile get_zero)(void) = zero, (*volatile step)(uint32_t) = aligned, x = 1, wrong = 0;
   void *first = here();
-  for (int i = 0; i < 1500000; i++) {
+  for (int i = 0; i < 3000000; i++) {
     do_nothing();
     x = step(x) + get_zero() + from_text(x >> 31);
     wrong += own_address(1) != (void *)own_address || here() != first || (uintptr_t)step % 256;
