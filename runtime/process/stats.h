@@ -9,7 +9,7 @@
 static unsigned randomized_regions;
 static long first_process;
 
-// The caller holds `switching`, so the counts are of one moment. They fit into the writer's buffer.
+// The caller holds `switching`, so the counts are of one moment.
 static void write_stats_fields(struct writer *file) {
   // Other threads go on sampling, and add to this one last.
   unsigned live = live_samples;
@@ -38,16 +38,21 @@ static void write_stats_fields(struct writer *file) {
   write_text(file, warning ? "\"]}\n" : "]}\n");
 }
 
-// The program may call _exit() in a signal handler, or in the child of a vfork().
+// The program may call _exit() in a signal handler, in the child of a vfork(), or in several threads at once.
+// Only the first call writes, and the others wait for it, since any of them may end the process.
 static void write_stats(void) {
   // Static, as the stack may be nearly full.
   static struct writer file;
+  static bool is_written;
   if (!*options.stats_path || SYSTEM_CALL(SYS_getpid) != first_process) return;
-  open_writer(&file, options.stats_path, O_TRUNC);
   struct signal_set mask = stop_switching();
-  write_stats_fields(&file);
+  if (!is_written) {
+    open_writer(&file, options.stats_path, O_TRUNC);
+    write_stats_fields(&file);
+    if (!close_writer(&file)) complain("cannot write GIMBAL_STATS, ", options.stats_path, "");
+    is_written = true;
+  }
   resume_switching(mask);
-  if (!close_writer(&file)) complain("cannot write GIMBAL_STATS, ", options.stats_path, "");
 }
 
 static void finish_process(void) {

@@ -108,6 +108,32 @@ fn the_stats_say_what_was_done_even_after_chdir_and_underscore_exit() {
 }
 
 #[test]
+fn the_stats_are_whole_when_threads_end_the_process_together() {
+    let toolbox = Toolbox::native();
+    toolbox.write(
+        "main.c",
+        "#include <pthread.h>
+         #include <unistd.h>
+         static pthread_barrier_t all;
+         static void *end(void *unused) { pthread_barrier_wait(&all); _exit(0); }
+         int main(void) {
+           pthread_t thread;
+           pthread_barrier_init(&all, 0, 4);
+           for (int i = 0; i < 3; i++) pthread_create(&thread, 0, end, 0);
+           pthread_barrier_wait(&all);
+         }",
+    );
+    toolbox.run(
+        "gimbal cc main.c; for seed in $(seq 200); do GIMBAL_SEED=$seed GIMBAL_STATS=$seed.json ./a.out; done",
+    );
+    for seed in 1..=200 {
+        let text = toolbox.read(&format!("{seed}.json"));
+        let stats = serde_json::from_str::<serde_json::Value>(&text);
+        assert!(stats.is_ok_and(|stats| stats["seed"] == seed), "seed {seed}: {text:?}");
+    }
+}
+
+#[test]
 fn a_bad_variable_stops_the_program_before_it_starts() {
     let toolbox = built(Toolbox::native());
     for setting in [
