@@ -35,7 +35,7 @@ pub use estimate::{ALPHA, Estimate, FIRST_LOOK, Inference, TRIM};
 pub use holm::holm;
 pub use normality::{SHAPIRO_WILK_LIMIT, ShapiroWilk, shapiro_wilk};
 pub use rank::{mann_whitney, wilcoxon};
-pub use ratio::{Pairing, Ratio, RatioInterval, RatioTest, log_ratio, ratio_of_means};
+pub use ratio::{Pairing, Ratio, RatioInterval, RatioTest, crossover, log_ratio, ratio_of_means};
 pub use summary::{Summary, mean, median};
 pub use tail::{Outliers, ROUNDS_TO_SEE_TAIL, log_ratio_of_means};
 pub use uniformity::{bonferroni, fair_coin, uniformity, unrelated};

@@ -3,7 +3,11 @@
 use serde::Serialize;
 
 use crate::summary::{mean, squared_deviations};
-use crate::{Estimate, Inference, TRIM, Untestable};
+use crate::{Estimate, Inference, TRIM, Untestable, require};
+
+/// The fewest rounds for a [`crossover`], and the fewest of each order. Chance almost never fails the second: falling
+/// back to another test whenever the orders are uneven would pick the very rounds that mislead it.
+const FEWEST_TO_CROSS: [usize; 2] = [25, 5];
 
 /// Treatment ÷ baseline.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
@@ -105,8 +109,28 @@ pub fn log_ratio(
             let logs = |values: &[f64]| values.iter().map(|value| (value / origin).ln()).collect::<Vec<_>>();
             Estimate::welch(&logs(baseline), &logs(treatment), trim)
         }
-    }?;
-    // Quotients that are equal on paper can differ in their last bit.
+    };
+    estimate.and_then(with_noise)
+}
+
+/// Estimates the trimmed logarithm of treatment ÷ baseline from rounds of positive values, as in a crossover trial.
+///
+/// The command that starts a round finds colder caches than the other. That cost would count as noise, so the rounds
+/// in which the baseline `was_first` and the others are averaged apart, and then together.
+pub fn crossover(baseline: &[f64], treatment: &[f64], was_first: &[bool]) -> Result<Estimate, Untestable> {
+    let logs = |order: bool, sign: f64| -> Vec<f64> {
+        let rounds =
+            baseline.iter().zip(treatment).zip(was_first).filter(|(_, was_first)| **was_first == order);
+        rounds.map(|((a, b), _)| sign * (b / a).ln() / 2.0).collect()
+    };
+    let (one, other) = (logs(true, -1.0), logs(false, 1.0));
+    require(FEWEST_TO_CROSS[0], one.len() + other.len())?;
+    require(FEWEST_TO_CROSS[1], one.len().min(other.len()))?;
+    Estimate::welch(&one, &other, TRIM).and_then(with_noise)
+}
+
+/// Quotients that are equal on paper can differ in their last bit.
+fn with_noise(estimate: Estimate) -> Result<Estimate, Untestable> {
     if estimate.standard_error > f64::EPSILON { Ok(estimate) } else { Err(Untestable::ZeroVariance) }
 }
 

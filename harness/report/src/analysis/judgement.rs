@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use gimbal_results::{Metric, Modelled, Run, Unit};
+use gimbal_results::{EngineKind, Metric, Modelled, Run, Unit};
 use gimbal_stats::{
     ALPHA, Estimate, Inference, Margin, Outliers, Pairing, ROUNDS_TO_SEE_TAIL, Ratio, RatioInterval,
-    RatioTest, Untestable, Verdict, log_ratio, log_ratio_of_means, mean, ratio_of_means,
+    RatioTest, Untestable, Verdict, crossover, log_ratio, log_ratio_of_means, mean, ratio_of_means,
 };
 use serde::Serialize;
 
@@ -70,6 +70,8 @@ pub(super) struct Matched<'a> {
     pub baseline: Cow<'a, [f64]>,
     pub treatment: Cow<'a, [f64]>,
     pub pairing: Pairing,
+    /// For each pair, whether the baseline started first. It is empty if that is unknown, or cannot matter.
+    was_first: Vec<bool>,
     /// Why modelled cycles cannot stand for these commands' time, if they cannot.
     unpriced: Option<String>,
 }
@@ -84,21 +86,24 @@ impl<'a> Matched<'a> {
         if has_rounds(baseline) && has_rounds(treatment) {
             let pair = |(run, &value): (&&Run, &f64)| {
                 let partner = treatment.runs.binary_search_by_key(&run.round, |other| other.round).ok()?;
-                Some((value, treatment.values[partner]))
+                let is_simulated = run.cell.engine.is_some_and(EngineKind::is_simulated);
+                let orders = run.order.zip(treatment.runs[partner].order).filter(|_| !is_simulated);
+                Some((value, treatment.values[partner], orders.map(|(own, other)| own < other)))
             };
-            let (first, second): (Vec<_>, Vec<_>) =
-                baseline.runs.iter().zip(&baseline.values).filter_map(pair).unzip();
+            let (first, second, was_first): (Vec<_>, Vec<_>, Vec<_>) =
+                baseline.runs.iter().zip(&baseline.values).filter_map(pair).collect();
             if 2 * first.len() >= baseline.runs.len().min(treatment.runs.len()) {
                 return Self {
                     baseline: first.into(),
                     treatment: second.into(),
                     pairing: Pairing::Paired,
+                    was_first: was_first.into_iter().collect::<Option<_>>().unwrap_or_default(),
                     unpriced,
                 };
             }
         }
         let (baseline, treatment) = (Cow::from(&baseline.values), Cow::from(&treatment.values));
-        Self { baseline, treatment, pairing: Pairing::Unpaired, unpriced }
+        Self { baseline, treatment, pairing: Pairing::Unpaired, was_first: Vec::new(), unpriced }
     }
 
     /// The number of pairs, or the size of the smaller sample.
@@ -218,7 +223,8 @@ pub(super) fn judge(matched: &Matched<'_>, scope: &Scope, rules: Rules) -> Judge
 fn on_logarithms(matched: &Matched<'_>, untrimmed: Estimate, scope: &Scope, rules: Rules) -> Judgement {
     let conclude = |estimate| conclude(estimate, rules.inference.after(matched.n()), rules.margin, scope);
     let trim = matched.pairing.trim_for(matched.n());
-    let trimmed = (trim > 0.0).then(|| matched.log_ratio(trim));
+    let by_order = crossover(&matched.baseline, &matched.treatment, &matched.was_first);
+    let trimmed = (trim > 0.0).then(|| by_order.or_else(|_| matched.log_ratio(trim)));
     let note = matches!(trimmed, Some(Err(_))).then(|| {
         "most values are equal, which leaves a trimmed test zero variance, so none is trimmed".to_owned()
     });

@@ -153,3 +153,17 @@ fn a_gate_that_could_not_test_does_not_pass() {
     partly.runs.extend(series("b", "new", &Metric::Wall, &[100.0]));
     assert_eq!(outcome(&partly), GateOutcome::Untested);
 }
+
+/// The command that starts pays 2%, and that is the baseline in three rounds of five.
+#[test]
+fn the_cost_of_starting_a_round_is_no_difference_between_the_commands() {
+    let mut data = timed(1.003, 0.001, 80);
+    for run in &mut data.runs {
+        let is_first = (run.round.unwrap() % 5 < 2) == (run.cell.treatment == "new");
+        let cost = if is_first { 1.02 } else { 1.0 };
+        run.metrics = [(Metric::Wall, run.metrics.get(&Metric::Wall).unwrap() * cost)].into();
+        run.order = Some(u32::from(!is_first));
+    }
+    let ci = analyzed(&data).comparisons[0].ci.unwrap();
+    assert!(1.002 < ci.low.0 && ci.high.0 < 1.004, "{ci:?}");
+}

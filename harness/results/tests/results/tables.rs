@@ -126,6 +126,7 @@ proptest! {
     ) {
         let run = |(name, round): (&String, u32)| Run {
             round: Some(round),
+            order: Some(round % 2),
             ..Run::new(Cell::new(name, name).on("ppc", EngineKind::Native), [(Metric::Cpu, value)].into())
         };
         let mut data = DataSet { runs: names.iter().zip(0..).map(run).collect(), ..DataSet::default() };

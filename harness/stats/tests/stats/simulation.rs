@@ -185,3 +185,46 @@ fn the_detectable_effect_and_the_runs_needed_give_four_chances_in_five() {
         }
     }
 }
+
+/// Rounds in random order, in which the command that starts pays `cost`. Gives the estimate after any number of them.
+fn ordered(
+    noise: Noise,
+    ratio: f64,
+    cost: f64,
+    rounds: usize,
+    rng: &mut ChaCha8Rng,
+) -> impl Fn(usize) -> Estimate + use<> {
+    let mut times = experiment(noise, ratio, rounds, rng);
+    let was_first: Vec<bool> = (0..rounds).map(|_| rng.random()).collect();
+    (0..rounds).for_each(|round| times[usize::from(!was_first[round])][round] *= cost);
+    move |n| crossover(&times[0], &times[1], &was_first[..n]).unwrap_or_else(|_| estimate(&times, n))
+}
+
+#[test]
+fn allowing_for_the_order_keeps_false_alarms() {
+    for noise in NOISES {
+        for rounds in [25, 100] {
+            let misses = rate(&format!("misses, {noise:?}, {rounds} rounds, by order"), 5000, |rng| {
+                ordered(noise, 1.0, 1.01, rounds, rng)(rounds).p(Inference::Fixed) < ALPHA
+            });
+            assert!(misses <= allowed(5000), "{noise:?}, {rounds}: {misses}");
+        }
+        let alarms = rate(&format!("false alarms, {noise:?}, by order, up to 200 rounds"), 1000, |rng| {
+            let after = ordered(noise, 1.0, 1.01, 200, rng);
+            (FIRST_LOOK..200).any(|n| after(n).p(Inference::EarlyLook) < ALPHA)
+                || after(200).p(Inference::LastLook) < ALPHA
+        });
+        assert!(alarms <= allowed(1000), "{noise:?}: {alarms}");
+    }
+}
+
+#[test]
+fn the_cost_of_starting_a_round_takes_no_power() {
+    let power = |cost| {
+        rate(&format!("power for 0.5%, 80 rounds, the first paying {cost}"), 1000, |rng| {
+            ordered(Noise::Normal, 1.005, cost, 80, rng)(80).interval(Inference::Fixed)[0] > 0.0
+        })
+    };
+    // 0.5% is 2.9 standard errors of a trimmed mean here, which a normal table turns into 83%.
+    assert!([1.0, 1.02].into_iter().all(|cost| (0.77..0.87).contains(&power(cost))));
+}

@@ -37,6 +37,8 @@ pub(super) struct Header {
     pub target: Option<usize>,
     pub engine: Option<usize>,
     pub round: Option<usize>,
+    /// Only in Gimbal's own export, where its meaning is certain.
+    pub order: Option<usize>,
     pub metric: Option<usize>,
     pub unit: Option<usize>,
     pub direction: Option<usize>,
@@ -98,6 +100,7 @@ impl Header {
         taken.extend(optional);
         [self.target, self.engine, self.round, self.metric, self.unit, self.direction, self.stopping] =
             optional;
+        self.order = self.names.iter().position(|name| name == "order").filter(|_| self.is_own_export());
         // These three describe the `value` column, if there is one.
         if matching(&self.names, "value").first().is_some_and(|&column| column != self.value) {
             (self.metric, self.unit, self.direction) = (None, None, None);

@@ -79,6 +79,7 @@ impl<'a> Rows<'a> {
         self.values.push((metric, readings));
         self.data.runs.push(Run {
             round: round(field(record, header.round))?,
+            order: round(field(record, header.order)).ok().flatten(),
             ..Run::new(cell, Measurements::default())
         });
         Ok(())
