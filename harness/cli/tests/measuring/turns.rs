@@ -119,8 +119,8 @@ fn randomization_that_costs_one_side_more_is_reported_with_the_other_ratio() {
     );
     project.run("gimbal cc -O2 work.c -o work");
     let control = |change: &str| {
-        let ended =
-            project.run(&format!("gimbal compare --engine qemu -r 3 --json - './work 1000000' '{change}'"));
+        let ended = project
+            .run(&format!("gimbal compare --engine qemu -r 6 --seed 1 --json - './work 1000000' '{change}'"));
         ended.json()["comparisons"][0]["unrandomized_ratio"].as_f64()
     };
     assert!(control("./work 1000000 unfair").is_some_and(|ratio| (ratio - 1.0).abs() < 0.05));

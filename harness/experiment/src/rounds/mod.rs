@@ -106,10 +106,13 @@ pub trait Record {
 }
 
 /// The subjects of one benchmark and target.
+#[derive(Default)]
 struct Group {
     members: Vec<usize>,
     /// Absent for whole runs.
     turns: Option<Turns>,
+    /// The warm-up's reason for the schedule.
+    reason: String,
     audit: Audit,
     /// No round before this one lacks a run.
     cursor: u32,
@@ -138,13 +141,7 @@ impl<'a> Runner<'a> {
         for (index, Subject { cell, .. }) in stage.subjects.iter().enumerate() {
             members.entry((&cell.benchmark, &cell.target)).or_default().push(index);
         }
-        let group = |members| Group {
-            members,
-            turns: None,
-            audit: Audit::default(),
-            cursor: 0,
-            times: BTreeMap::new(),
-        };
+        let group = |members| Group { members, ..Group::default() };
         let mut groups: Vec<_> = members.into_values().map(group).collect();
         groups.sort_by_key(|group| group.members[0]);
         let shares_machine =
@@ -303,21 +300,19 @@ impl<'a> Runner<'a> {
     ) -> Result<(), Error> {
         let longer = audit::longer(turns);
         let finding = format!("turns of {:?} bent the ratio by {percent:.1}%", turns.length);
-        if longer.is_none() && self.stage.schedule == Some(Schedule::Turns) {
-            return self.set_schedule(
-                group,
-                Some(turns),
-                format!("that was asked for, although {finding}"),
-                record,
-            );
+        let is_forced = self.stage.schedule == Some(Schedule::Turns);
+        // What spoke against turns that were asked for may be the cause of the bend.
+        let asked = if is_forced { format!("{}; ", self.groups[group].reason) } else { String::new() };
+        if longer.is_none() && is_forced {
+            return self.set_schedule(group, Some(turns), format!("{asked}but {finding}"), record);
         }
         record.note(&format!("Starting a benchmark again, because {finding}"));
         record.withdraw(&self.cells(group))?;
-        let members = std::mem::take(&mut self.groups[group].members);
-        self.groups[group] =
-            Group { members, turns: None, audit: Audit::default(), cursor: 0, times: BTreeMap::new() };
-        let reason = longer
-            .map_or(finding.clone(), |longer| format!("they last {:?}, where {finding}", longer.length));
+        let Group { members, reason, .. } = std::mem::take(&mut self.groups[group]);
+        self.groups[group] = Group { members, reason, ..Group::default() };
+        let reason = longer.map_or(finding.clone(), |longer| {
+            format!("{asked}they last {:?}, where {finding}", longer.length)
+        });
         self.set_schedule(group, longer, reason, record)
     }
 

@@ -27,6 +27,7 @@ impl<'a> Runner<'a> {
             let sightings = self.warm_group(group, record)?;
             if !self.stage.engine.kind().is_simulated() {
                 let (turns, reason) = self.choose(group, &sightings, record);
+                self.groups[group].reason.clone_from(&reason);
                 self.set_schedule(group, turns, reason, record)?;
             }
             sightings.into_iter().for_each(|each| seen.add(each.footprint));
