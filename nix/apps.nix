@@ -58,7 +58,7 @@ let
       };
       needs = special.${name} or { };
     in
-    app name "Redo reports/${name}" gimbal ([ pkgs.jq pkgs.python3 ] ++ needs.tools or [ ]) ''
+    app name "Redo reports/${name}" gimbal ([ pkgs.python3 ] ++ needs.tools or [ ]) ''
       ${needs.variables or ""} bash reports/redo "$@" ${name}
       echo "The report is in $copy/reports/${name}" >&2
     '';

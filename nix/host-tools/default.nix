@@ -65,7 +65,7 @@ let
     };
   };
 in
-lib.genAttrs [ "autoconf" "cargo" "clippy" "cmake" "gdb" "git" "hyperfine" "jq" "python3" "rustc" "rustfmt" "valgrind" ] (name: fromHost name name)
+lib.genAttrs [ "autoconf" "cargo" "clippy" "cmake" "gdb" "git" "hyperfine" "python3" "rustc" "rustfmt" "valgrind" ] (name: fromHost name name)
 // {
   inherit lib runCommand stdenv;
   runtimeShell = "/bin/bash";

@@ -1,4 +1,7 @@
-"""What the table scripts share: reading a results folder, and writing tables into a README."""
+"""What the table scripts share: reading a results folder, and writing tables into a README.
+
+`publishing.py FOLDER` readies a results folder for publication.
+"""
 
 import json
 import os
@@ -151,3 +154,7 @@ def publish(report: str, data: str, **blocks: Callable[[Path], str]) -> None:
             sys.exit(f"{folder}/README.md has no <!-- {name} --> block")
         text = f"{text[: found.start(1)]}\n{make(folder / data)}\n\n{text[found.end(1) :]}"
     (folder / "README.md").write_text(text)
+
+
+if __name__ == "__main__":
+    forget_paths(Path(sys.argv[1]))

@@ -8,7 +8,7 @@ use std::path::{self, Path, PathBuf};
 
 use gimbal_elf::table::{HEADER_BYTES, Header, Piece, Stored, Table};
 use gimbal_elf::{Image, Target};
-use object::{Architecture, Endianness};
+use object::Endianness;
 
 use crate::Error;
 use crate::files::read_regular;
@@ -21,7 +21,7 @@ pub struct Module {
     pub weak_step: Option<PathBuf>,
     /// Whether everyone may read the file.
     pub is_public: bool,
-    pub architecture: Architecture,
+    pub target: Target,
     pub order: Endianness,
     pub identity: u64,
     pub salt: u64,
@@ -38,16 +38,6 @@ pub struct Module {
     /// A field that names a global: its address, the global that holds it, the one named, its kind and value.
     pub sites: Vec<[u32; 5]>,
     file: Vec<u8>,
-}
-
-/// Where in the file the loader takes these addresses from.
-fn find_in_file(image: &Image, addresses: Range<u32>) -> Option<Range<usize>> {
-    image.outline.segments.iter().filter(|segment| segment.is_loaded()).find_map(|segment| {
-        let offset =
-            |at: u32| segment.offsets.start.checked_add(u64::from(at).checked_sub(segment.addresses.start)?);
-        let (start, end) = (offset(addresses.start)?, offset(addresses.end)?);
-        (end <= segment.offsets.end).then_some(start as usize..end as usize)
-    })
 }
 
 impl Module {
@@ -78,17 +68,12 @@ impl Module {
             return None;
         }
         let (identity, ranges) = locate_functions(&image, &file, &functions, sum)?;
-        let (architecture, order) = match image.target {
-            Target::X86_64 => (Architecture::X86_64, Endianness::Little),
-            Target::Ppc64le => (Architecture::PowerPc64, Endianness::Little),
-            Target::Ppc => (Architecture::PowerPc, Endianness::Big),
-        };
         Some(Self {
             path: PathBuf::new(),
             weak_step: None,
             is_public: false,
-            architecture,
-            order,
+            target: image.target,
+            order: if image.target.is_big_endian() { Endianness::Big } else { Endianness::Little },
             identity,
             salt,
             has_keys: header.version > 1,
@@ -125,7 +110,8 @@ fn locate_functions(
     let mut ranges = Vec::new();
     for run in functions.chunk_by(|left, right| right.address - end(left) < SMALLEST_PAGE) {
         let first = run[0].address;
-        let range = find_in_file(image, first..end(run.last()?))?;
+        let size = end(run.last()?) - first;
+        let range = image.outline.segments.iter().find_map(|part| part.place(first.into(), size.into()))?;
         sum = checksum(file.get(range.clone())?, sum);
         let offset = |address: u32| range.start + (address - first) as usize;
         ranges.extend(run.iter().map(|function| offset(function.address)..offset(end(function))));

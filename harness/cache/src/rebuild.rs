@@ -13,7 +13,7 @@ fn distance_of(distances: &[u32], index: u32) -> Option<u32> {
 }
 
 fn code_in<'a>(module: &Module, bytes: &'a mut [u8]) -> Code<'a> {
-    Code { bytes, architecture: module.architecture, order: module.order }
+    Code { bytes, target: module.target, order: module.order }
 }
 
 /// Points the functions at the globals' places for this seed.

@@ -1,11 +1,12 @@
 //! Changes the fields of a function's code that depend on where things are. `None` means a broken move table.
 
-use object::{Architecture, Endian, Endianness};
+use gimbal_elf::Target;
+use object::{Endian, Endianness};
 
 /// One function's bytes.
 pub struct Code<'a> {
     pub bytes: &'a mut [u8],
-    pub architecture: Architecture,
+    pub target: Target,
     pub order: Endianness,
 }
 
@@ -35,7 +36,7 @@ impl Code<'_> {
         const LOW_HALF: u32 = 4;
         let order = self.order;
         match kind {
-            POINTER if self.architecture != Architecture::PowerPc => self.field(offset).map(|field| {
+            POINTER if self.target != Target::Ppc => self.field(offset).map(|field| {
                 *field =
                     order.write_u64_bytes(order.read_u64_bytes(*field).wrapping_add(distance as i32 as u64));
             }),
@@ -53,15 +54,10 @@ impl Code<'_> {
     /// Lengthens a pc-relative field by `distance`.
     pub fn adjust_displacement(&mut self, offset: usize, distance: u32) -> Option<()> {
         const BRANCH_DISPLACEMENT: u32 = 0x03ff_fffc;
-        match self.architecture {
-            Architecture::X86_64 => self.add_to_bits(offset, u32::MAX, distance),
-            Architecture::PowerPc if self.word(offset)? >> 26 == EXTENDED => {
-                self.adjust_anchored(offset, distance)
-            }
-            Architecture::PowerPc | Architecture::PowerPc64 => {
-                self.add_to_bits(offset, BRANCH_DISPLACEMENT, distance)
-            }
-            _ => None,
+        match self.target {
+            Target::X86_64 => self.add_to_bits(offset, u32::MAX, distance),
+            Target::Ppc if self.word(offset)? >> 26 == EXTENDED => self.adjust_anchored(offset, distance),
+            Target::Ppc | Target::Ppc64le => self.add_to_bits(offset, BRANCH_DISPLACEMENT, distance),
         }
     }
 

@@ -28,6 +28,6 @@ mod unit;
 pub use image::{Image, Origin, Problem, Relocation, Search, Section, SectionId, Symbol};
 pub use inventory::{Inventory, Item};
 pub use names::{demangle, name_from_bytes};
-pub use outline::{Outline, Segment, is_stabilized_library};
+pub use outline::{Outline, Segment, hull, is_stabilized_library};
 pub use target::Target;
 pub use unit::{Unit, UnitKind};

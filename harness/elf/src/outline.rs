@@ -10,7 +10,7 @@ use object::{Endianness, FileKind, Object, ReadCache, ReadRef, elf};
 use crate::{Problem, Target, sections};
 
 /// What a loader sees of a file for any machine. Addresses are those of the link.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Outline {
     /// Its `EM_` number.
     machine: u16,
@@ -31,7 +31,7 @@ pub struct Outline {
 }
 
 /// A program header.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Segment {
     /// Its `PT_` type.
     pub kind: u32,
@@ -157,10 +157,18 @@ impl Outline {
 
     /// The addresses from its lowest segment to its highest.
     pub fn addresses(&self) -> Range<u64> {
-        let loaded = self.segments.iter().filter(|segment| segment.is_loaded());
-        let hull = |hull: Range<u64>, next: Range<u64>| hull.start.min(next.start)..hull.end.max(next.end);
-        loaded.map(|segment| segment.addresses.clone()).reduce(hull).unwrap_or_default()
+        hull(
+            self.segments
+                .iter()
+                .filter(|segment| segment.is_loaded())
+                .map(|segment| segment.addresses.clone()),
+        )
     }
+}
+
+/// The smallest range that holds all of `ranges`.
+pub fn hull(ranges: impl Iterator<Item = Range<u64>>) -> Range<u64> {
+    ranges.reduce(|hull, next| hull.start.min(next.start)..hull.end.max(next.end)).unwrap_or_default()
 }
 
 /// Whether the file at `path` is a library that moves. `None` if it is not ELF. Only its headers are read.

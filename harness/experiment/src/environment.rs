@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::sync::LazyLock;
 
 use gimbal_engine::emulation::fixed_environment;
 use gimbal_engine::process::Environment;
@@ -164,10 +165,11 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
 /// A command, or a message that quotes one, as it may be stored and shown: an assignment such as `TOKEN=abc123` becomes
 /// `TOKEN=$TOKEN`. After the first word only names in capitals count, since `keys=uniform` is an ordinary argument.
 pub fn without_secrets(text: &str) -> String {
-    let values = r#""([^"]*)"|'\\''([^']*)'|'([^']*)'|([^\s;&|'"`)]+)"#;
-    let assignment = Regex::new(&format!(r#"(?:^\w+|[\s;&|('"`][A-Z_][A-Z0-9_]*)=(?:{values})"#));
-    let found = assignment.iter().flat_map(|assignment| assignment.captures_iter(text));
-    found.fold(text.to_owned(), |text, found| {
+    static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+        let values = r#""([^"]*)"|'\\''([^']*)'|'([^']*)'|([^\s;&|'"`)]+)"#;
+        Regex::new(&format!(r#"(?:^\w+|[\s;&|('"`][A-Z_][A-Z0-9_]*)=(?:{values})"#)).expect("it is valid")
+    });
+    ASSIGNMENT.captures_iter(text).fold(text.to_owned(), |text, found| {
         let name = found[0]
             .split('=')
             .next()

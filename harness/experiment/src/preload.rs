@@ -2,12 +2,11 @@
 //!
 //! The loader ignores `LD_PRELOAD` without a word for some programs, so their files are examined first.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use gimbal_elf::Image;
 use gimbal_engine::Answer;
 use gimbal_toolchain::{Program, loadable_path, preload_library};
 
@@ -56,7 +55,7 @@ impl Preload {
             Some(_) => {}
         }
         let others = others.filter(|others| !others.trim().is_empty());
-        let mut regions = reachable_regions(&path, &program, others.unwrap_or_default())?;
+        let mut regions = reachable_regions(&program, others.unwrap_or_default());
         if regions.is_empty() {
             return Err(refuse("uses neither glibc's start-up code nor its malloc", rebuild));
         }
@@ -68,17 +67,13 @@ impl Preload {
 }
 
 /// The stack moves in `__libc_start_main`, and the heap layer works only over glibc's allocator.
-fn reachable_regions(path: &Path, program: &Program, others: &str) -> Result<Vec<String>, Error> {
-    let bytes = fs::read(path).map_err(Error::reading(path))?;
-    let file = Image::parse(&bytes).map_err(|error| Error::Input(format!("{}: {error}", path.display())))?;
-    let exports = |name| file.exports.iter().any(|symbol| symbol.name == name);
+fn reachable_regions(program: &Program, others: &str) -> Vec<String> {
     let preloaded = others.split([' ', ':']).filter_map(|path| path.rsplit('/').next());
     let mut libraries = program.libraries.iter().map(String::as_str).chain(preloaded);
     let has_own_heap =
-        exports("malloc") || libraries.any(|library| ALLOCATORS.iter().any(|name| library.contains(name)));
-    let starts_in_libc = file.imports.contains(&"__libc_start_main") || exports("__libc_start_main");
-    let regions = [("stack", starts_in_libc), ("heap", starts_in_libc && !has_own_heap)];
-    Ok(regions.into_iter().filter(|region| region.1).map(|region| region.0.to_owned()).collect())
+        program.has_malloc || libraries.any(|library| ALLOCATORS.iter().any(|name| library.contains(name)));
+    let regions = [("stack", program.starts_in_libc), ("heap", program.starts_in_libc && !has_own_heap)];
+    regions.into_iter().filter(|region| region.1).map(|region| region.0.to_owned()).collect()
 }
 
 /// The program that a script names in its `#!` line.

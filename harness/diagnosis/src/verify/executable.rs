@@ -7,7 +7,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use gimbal_elf::{Image, Section, Symbol, demangle};
+use gimbal_elf::{Image, Section, Symbol, demangle, hull};
 use gimbal_engine::Error;
 use gimbal_engine::emulation::Guest;
 use gimbal_machine::observer::Map;
@@ -71,13 +71,6 @@ pub struct Executable {
     pub has_own_allocator: bool,
     /// The addresses for generations of code, and how many share them equally.
     generations: Option<(Range<u64>, u64)>,
-}
-
-fn hull(ranges: impl IntoIterator<Item = Range<u64>>) -> Range<u64> {
-    ranges
-        .into_iter()
-        .reduce(|hull, range| hull.start.min(range.start)..hull.end.max(range.end))
-        .unwrap_or(0..0)
 }
 
 fn extent(section: &Section) -> Range<u64> {

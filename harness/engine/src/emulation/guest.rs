@@ -57,7 +57,7 @@ impl Guest {
             ))
         };
         Ok(Self {
-            code_offset: code_offset(path).ok_or_else(no_code)?,
+            code_offset: code_offset(&program.outline).ok_or_else(no_code)?,
             path: path::absolute(path).map_err(Error::file(path))?,
             emulation,
             sysroot: sysroot(path, &program)?,
@@ -149,8 +149,7 @@ fn sysroot(path: &Path, program: &Program) -> Result<PathBuf, Error> {
     })
 }
 
-fn code_offset(path: &Path) -> Option<u64> {
+fn code_offset(outline: &Outline) -> Option<u64> {
     const PAGE: u64 = 4096;
-    let outline = Outline::of(path)?;
     Some(outline.code_start()? - outline.addresses().start / PAGE * PAGE)
 }

@@ -119,10 +119,11 @@ impl Writer {
         Ok(())
     }
 
-    /// Changes the stored manifest.
+    /// Changes the stored manifest. If nothing differs, the file is left alone.
     pub fn amend(&mut self, change: impl FnOnce(&mut Manifest)) -> Result<(), FolderError> {
+        let before = self.manifest.clone();
         change(&mut self.manifest);
-        self.manifest.write(&self.folder)
+        if self.manifest == before { Ok(()) } else { self.manifest.write(&self.folder) }
     }
 
     /// Stores a failure. A later run of the same cell and round supersedes it.
@@ -142,10 +143,7 @@ impl Writer {
 
     /// Adds a tool to the provenance, unless it has one of that name.
     pub fn add_tool(&mut self, name: String, version: String) -> Result<(), FolderError> {
-        if self.manifest.provenance.tools.contains_key(&name) {
-            return Ok(());
-        }
-        self.amend(|manifest| _ = manifest.provenance.tools.insert(name, version))
+        self.amend(|manifest| _ = manifest.provenance.tools.entry(name).or_insert(version))
     }
 
     /// What [`read_folder`](super::read_folder) would return now.
