@@ -108,7 +108,7 @@ impl Job {
 /// How the jobs of a group share the machine: one runs while the others are stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turns {
-    /// How long each runs at a time, on average. A job that is waiting keeps its turn, since a wait goes on during a pause.
+    /// How long each runs at a time. A job that is waiting keeps its turn, since a wait goes on during a pause.
     pub length: Duration,
     /// Whether they all run on one core, and are timed by their CPU time and their waits. Otherwise a turn has every
     /// core, and they are timed by the length of their turns.

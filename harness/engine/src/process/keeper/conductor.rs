@@ -95,50 +95,31 @@ fn set_core_aside() -> Option<CpuSet> {
     Some(core)
 }
 
-/// The length of each program's next turn, given the time that each has had.
-///
-/// A turn can end late. The next ones make up for that, or one program would finish alone, on a machine whose speed
-/// has changed. The turns' ends are also staggered, so that each program leads the others as often as it trails them.
-fn in_step(elapsed: &[Duration], usual: Duration) -> impl Iterator<Item = Duration> {
-    let (usual, count) = (usual.as_secs_f64(), elapsed.len() as f64);
-    let mean = elapsed.iter().sum::<Duration>().as_secs_f64() / count;
-    elapsed.iter().zip(0..).map(move |(own, place)| {
-        let end = mean + usual * (0.5 + (f64::from(place) + 0.5) / count);
-        let length = (end - own.as_secs_f64()).clamp(usual / 4.0, usual * 4.0);
-        Duration::try_from_secs_f64(length).unwrap_or(Duration::MAX)
-    })
-}
-
 impl Conductor<'_> {
     /// The error names the job that could not be started.
     fn play(&mut self) -> Result<(), (usize, io::Error)> {
-        loop {
-            let playing: Vec<_> =
-                (0..self.players.len()).filter(|&index| self.players[index].finished.is_none()).collect();
-            if playing.is_empty() {
-                return Ok(());
-            }
-            let elapsed: Vec<_> = playing.iter().map(|&index| self.players[index].elapsed).collect();
-            let usual = self.turns.map_or(Duration::MAX, |turns| turns.length);
-            for (index, length) in playing.into_iter().zip(in_step(&elapsed, usual)) {
+        while self.players.iter().any(|player| player.finished.is_none()) {
+            for index in 0..self.players.len() {
                 if self.players[index].finished.is_none() {
-                    self.give_turn(index, length).map_err(|error| (index, error))?;
+                    self.give_turn(index).map_err(|error| (index, error))?;
                 }
             }
         }
+        Ok(())
     }
 
     /// A program that is left alone is still paused, so that pauses cost the same share of every program's time.
-    fn give_turn(&mut self, index: usize, length: Duration) -> io::Result<()> {
+    fn give_turn(&mut self, index: usize) -> io::Result<()> {
         self.resume(index)?;
-        let mut begun = Instant::now();
+        let (mut begun, length) = (Instant::now(), self.turns.map_or(Duration::MAX, |turns| turns.length));
         let is_sampled = self.turns.is_some() || self.players[index].job.watch == Watch::FilesAndTime;
         loop {
             let (player, since) = (&mut self.players[index], Instant::now());
             let left = player.check_timeout(begun.elapsed());
-            let rest_of_turn = length.checked_sub(begun.elapsed()).unwrap_or(length);
-            let sample = if is_sampled { SAMPLE } else { QUIET_SAMPLE };
-            match self.events.recv_timeout(sample.min(rest_of_turn).min(left)) {
+            match self
+                .events
+                .recv_timeout(if is_sampled { SAMPLE } else { QUIET_SAMPLE }.min(length).min(left))
+            {
                 Ok(Event::Started(pid, start)) => {
                     (player.pid, begun) = (Some(pid), start);
                     (self.on_start)(pid.as_raw());
@@ -265,24 +246,5 @@ impl Player {
             footprint.uses_cores |= together >= FEWEST_SAMPLES && together * 20 > total;
         }
         self.finished = Some(finished);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn lengths(elapsed: &[u64]) -> Vec<u64> {
-        let elapsed: Vec<_> = elapsed.iter().copied().map(Duration::from_secs).collect();
-        in_step(&elapsed, Duration::from_secs(100)).map(|length| length.as_secs()).collect()
-    }
-
-    #[test]
-    fn turns_make_up_for_one_that_ended_late() {
-        assert_eq!(lengths(&[0, 0]), [75, 125]);
-        assert_eq!(lengths(&[75, 125]), [100, 100]);
-        assert_eq!(lengths(&[115, 125]), [80, 120]);
-        assert_eq!(lengths(&[5000, 125]), [25, 400]);
-        assert_eq!(lengths(&[5000]), [100]);
     }
 }
