@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use gimbal_results::{EngineKind, Metric};
+use nix::sys::personality::{self, Persona};
 
 use crate::native::measurements;
 use crate::process::Job;
@@ -47,28 +48,18 @@ impl Engine for Unrandomized {
 
 /// While it lives, whatever this thread starts inherits a personality without address randomization.
 pub(crate) struct FixedAddresses {
-    before: libc::c_int,
+    before: Persona,
 }
 
 impl FixedAddresses {
     pub fn begin() -> io::Result<Self> {
-        const QUERY: libc::c_int = -1;
-        let before = personality(QUERY)?;
-        personality(before | libc::ADDR_NO_RANDOMIZE).map(|_| Self { before })
+        Ok(Self { before: personality::set(personality::get()? | Persona::ADDR_NO_RANDOMIZE)? })
     }
 }
 
 impl Drop for FixedAddresses {
     fn drop(&mut self) {
         // The thread had this personality a moment ago, so it may have it again.
-        let _ = personality(self.before);
-    }
-}
-
-fn personality(flags: libc::c_int) -> io::Result<libc::c_int> {
-    // SAFETY: the call takes no pointers.
-    match unsafe { libc::personality(libc::c_ulong::from(flags.cast_unsigned())) } {
-        -1 => Err(io::Error::last_os_error()),
-        before => Ok(before),
+        let _ = personality::set(self.before);
     }
 }

@@ -23,9 +23,8 @@ struct Saved {
     runs: Vec<Measurements>,
 }
 
-/// Before version 0.3.3 the file was a pair of lists.
 pub(super) fn is_recognized(document: &Value) -> bool {
-    document["iters"].is_array() || document[0].is_array() && document[1].is_array()
+    document["iters"].is_array()
 }
 
 pub(super) fn read(document: &Value, path: &Path) -> Result<Source, String> {
@@ -105,10 +104,8 @@ fn stated_name(description: &Value) -> Option<&str> {
 }
 
 fn samples(document: &Value, description: &Value) -> Result<Vec<Measurements>, String> {
-    let list = |key: &str, index: usize| {
-        json::numbers(document.get(key).unwrap_or(&document[index]), &format!("`{key}`"))
-    };
-    let (iterations, times) = (list("iters", 0)?, list("times", 1)?);
+    let list = |key: &str| json::numbers(&document[key], &format!("`{key}`"));
+    let (iterations, times) = (list("iters")?, list("times")?);
     if iterations.len() != times.len() {
         return Err(format!("it has {} `iters` but {} `times`", iterations.len(), times.len()));
     }

@@ -82,17 +82,17 @@ fn go_keeps_packages_and_settings_apart() {
 }
 
 #[test]
-fn criterion_divides_times_by_iterations_in_both_layouts() {
+fn criterion_divides_times_by_iterations() {
     let name = br#"{"full_id": "fib/20"}"#;
     let files: [(&str, &[u8]); 4] = [
-        ("fib/base/sample.json", b"[[1, 2], [10, 30]]"),
+        ("fib/base/sample.json", br#"{"iters": [1, 2], "times": [10, 30]}"#),
         ("fib/new/sample.json", br#"{"iters": [4], "times": [20]}"#),
         ("fib/base/benchmark.json", name),
         ("fib/new/benchmark.json", name),
     ];
     let data = import_some(&files, 2, &ImportOptions::default()).unwrap();
     assert_eq!(rows(&data), [("fib/20", "base", 10.0), ("fib/20", "base", 15.0), ("fib/20", "new", 5.0)]);
-    assert_refused(import("sample.json", "[[1], [1, 2]]"), "1 `iters` but 2 `times`");
+    assert_refused(import("sample.json", r#"{"iters": [1], "times": [1, 2]}"#), "1 `iters` but 2 `times`");
 }
 
 #[test]
@@ -100,7 +100,11 @@ fn a_criterion_tree_compares_its_baselines_but_not_a_copy_of_one() {
     let root = tempfile::tempdir().unwrap();
     for (folder, time) in [("fib/release", 8), ("fib/new", 6), ("sum/release", 3), ("sum/new", 3)] {
         std::fs::create_dir_all(root.path().join(folder)).unwrap();
-        std::fs::write(root.path().join(folder).join("sample.json"), format!("[[1], [{time}]]")).unwrap();
+        std::fs::write(
+            root.path().join(folder).join("sample.json"),
+            format!(r#"{{"iters": [1], "times": [{time}]}}"#),
+        )
+        .unwrap();
     }
     let data = gimbal_results::import::read(&[root.path().to_owned()], &ImportOptions::default()).unwrap();
     assert_eq!(rows(&data), [("fib", "release", 8.0), ("sum", "release", 3.0), ("fib", "new", 6.0)]);
@@ -194,7 +198,11 @@ fn criterions_oldest_baseline_comes_first_and_two_trees_are_two_sides() {
     let root = tempfile::tempdir().unwrap();
     for (folder, time) in [("a/f/zeta", 1), ("a/f/alpha", 2), ("a/f/new", 2), ("b/f/new", 3)] {
         std::fs::create_dir_all(root.path().join(folder)).unwrap();
-        std::fs::write(root.path().join(folder).join("sample.json"), format!("[[1], [{time}]]")).unwrap();
+        std::fs::write(
+            root.path().join(folder).join("sample.json"),
+            format!(r#"{{"iters": [1], "times": [{time}]}}"#),
+        )
+        .unwrap();
     }
     let read = |names: &[&str]| {
         gimbal_results::import::read(
