@@ -59,8 +59,8 @@ class Study:
 
 RIVALS = {"whole": 5, "hyperfine": 5}
 STUDIES = [
-    Study("busy-1%", True, {"default": 20, **RIVALS}, 0.01, 10),
-    Study("idle-0.5%", False, {"default": 20, **RIVALS}, 0.005, 10),
+    Study("busy-1%", True, {"default": 40, **RIVALS}, 0.01, 10),
+    Study("idle-0.5%", False, {"default": 40, **RIVALS}, 0.005, 10),
     Study("idle-0.2%", False, {"default": 10, **RIVALS}, 0.002, 60),
     Study("idle-relinked", False, {"default": 200, "plain": 50, "hyperfine": 50}),
     Study("busy-relinked", True, {"default": 200}),
