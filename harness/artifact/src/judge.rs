@@ -15,8 +15,9 @@ use crate::{Claim, Difference, Figure, Package, differences};
 const FALSE_ALARMS: f64 = 0.05;
 
 /// What became of a claim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     /// Every modelled count of every repeated run is the same.
     Identical,
@@ -30,12 +31,6 @@ pub enum Status {
     Different,
     /// A build or a run failed.
     Failed,
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(serde_json::json!(self).as_str().unwrap_or_default())
-    }
 }
 
 /// A claim, and what the new runs say of it.

@@ -16,8 +16,9 @@ use crate::rebuild::rebuild;
 use crate::{Error, trust};
 
 /// What a cache file is worth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     /// It passed every check that was made.
     Sound,
@@ -30,6 +31,7 @@ pub enum State {
     /// Someone less privileged than its owner could have written it.
     Untrusted,
     /// Another version of the runtime wrote it.
+    #[strum(to_string = "other")]
     OtherVersion,
     /// It is being written, or its writer was killed.
     Unfinished,

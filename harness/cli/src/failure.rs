@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use gimbal_experiment::Error;
+
 /// How a subcommand ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -18,6 +20,11 @@ pub enum Status {
 }
 
 impl Status {
+    /// The status that a shell gives to a program that the signal killed.
+    pub fn interrupted() -> Self {
+        Self::Passed(128 + gimbal_engine::Stop::signal().unwrap_or(2) as u8)
+    }
+
     /// The process's exit status.
     pub fn code(self) -> u8 {
         match self {
@@ -40,6 +47,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The user asked to stop.
+    pub fn interrupted(message: impl Display) -> Self {
+        Self { status: Status::interrupted(), message: message.to_string() }
+    }
+
     /// The command line or an input file is wrong.
     pub fn input(message: impl Display) -> Self {
         Self { status: Status::BadInput, message: message.to_string() }
@@ -56,6 +68,25 @@ impl From<gimbal_toolchain::Error> for Failure {
         match error {
             gimbal_toolchain::Error::Tool(_) => Self::tool(error),
             _ => Self::input(error),
+        }
+    }
+}
+
+impl From<gimbal_engine::Error> for Failure {
+    fn from(error: gimbal_engine::Error) -> Self {
+        match error {
+            gimbal_engine::Error::Toolchain(_) => Self::input(error),
+            _ => Error::from(error).into(),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Input(_) => Self::input(error),
+            Error::Failed(_) => Self::tool(error),
+            Error::Interrupted => Self::interrupted(error),
         }
     }
 }

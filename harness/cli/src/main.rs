@@ -5,7 +5,6 @@ mod destination;
 mod failure;
 mod measuring;
 mod output;
-mod steps;
 
 use std::panic;
 use std::process::ExitCode;

@@ -26,8 +26,6 @@ pub struct Search {
 pub struct Image<'a> {
     /// The machine that it is for.
     pub target: Target,
-    /// Whether it can load at any address.
-    pub position_independent: bool,
     /// Its dynamic loader.
     pub interpreter: Option<&'a str>,
     /// The shared libraries that it names.

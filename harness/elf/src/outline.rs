@@ -22,7 +22,8 @@ pub struct Outline {
     pub entry: u64,
     /// Its program headers.
     pub segments: Vec<Segment>,
-    /// The parts of the file that a loader reads itself: the headers, the interpreter's name and the notes.
+    /// The parts of the file that a loader reads itself: the file's header, then the program headers, then the
+    /// interpreter's name and the notes.
     pub preamble: Vec<Range<u64>>,
     /// The addresses of its sections of code. `None` if its section headers were removed or cut off.
     pub code_sections: Option<Vec<Range<u64>>>,
@@ -125,6 +126,11 @@ impl Outline {
     /// Whether it is a program or a shared library.
     pub fn is_linked(&self) -> bool {
         matches!(self.kind, elf::ET_EXEC | elf::ET_DYN)
+    }
+
+    /// Whether a loader may put it at any address.
+    pub fn is_movable(&self) -> bool {
+        self.kind == elf::ET_DYN
     }
 
     /// Whether it is a shared library. The C library has an interpreter, as programs do, but it also has a `SONAME`.

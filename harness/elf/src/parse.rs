@@ -51,7 +51,6 @@ fn read<Elf: FileHeader<Endian = Endianness>>(
     let Dynamic { libraries, search, hooks } = read_dynamic(&table, endian, bytes)?;
     Ok(Image {
         target,
-        position_independent: outline.kind == elf::ET_DYN,
         interpreter: interpreter.transpose()?.map(text),
         libraries,
         search,

@@ -21,6 +21,7 @@ pub mod model;
 mod native;
 mod os_text;
 pub mod process;
+mod progress;
 pub mod sampling;
 mod unrandomized;
 
@@ -29,4 +30,5 @@ pub use error::Error;
 pub use executor::{Executor, all_cores, in_order};
 pub use native::Native;
 pub use process::{Exit, Stop};
+pub use progress::{Extent, Progress};
 pub use unrandomized::Unrandomized;

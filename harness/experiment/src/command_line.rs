@@ -41,9 +41,9 @@ impl CommandLine {
         Err(format!("the command `{text}` names no program"))
     }
 
-    /// The absolute path of the program, for a run that starts in `directory`.
-    pub fn locate(&self, directory: &Path) -> Result<PathBuf, Error> {
-        let name = &self.program;
+    /// The absolute path of the program, for a run that starts in `directory`, or else here.
+    pub fn locate(&self, directory: Option<&Path>) -> Result<PathBuf, Error> {
+        let (name, directory) = (&self.program, directory.unwrap_or(Path::new(".")));
         let here = path::absolute(directory.join(name)).map_err(Error::reading(directory))?;
         let problem = if name.contains('/') {
             match here.metadata() {

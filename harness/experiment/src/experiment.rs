@@ -205,8 +205,7 @@ fn subject(
     provenance: &mut Provenance,
 ) -> Result<Subject, Error> {
     let directory = built.map(|(_, built)| built.tree.clone()).or(planned.conditions.directory.clone());
-    let executable =
-        Executable::open(planned.command.locate(directory.as_deref().unwrap_or(Path::new(".")))?)?;
+    let executable = Executable::open(planned.command.locate(directory.as_deref())?)?;
     check_executable(planned, &executable, built)?;
     engine.examine(&executable, provenance)?;
     let conditions = Conditions { directory, ..planned.conditions.clone() };

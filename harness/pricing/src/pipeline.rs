@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 /// The highest value of any field.
 const MOST: f64 = 1e6;
 
 /// A kind of instruction, or of memory access. Each kind has execution units of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// A copy between registers, a constant, or an instruction that only loads or stores.
@@ -45,28 +46,6 @@ pub enum Kind {
     VectorStore,
 }
 
-impl Kind {
-    /// Every kind, in the order of their numbers.
-    pub const ALL: [Self; 16] = [
-        Self::Move,
-        Self::Integer,
-        Self::Multiply,
-        Self::Divide,
-        Self::LongDivide,
-        Self::Vector,
-        Self::FloatAdd,
-        Self::FloatMultiply,
-        Self::FloatDivide,
-        Self::Atomic,
-        Self::Microcoded,
-        Self::Branch,
-        Self::Load,
-        Self::VectorLoad,
-        Self::Store,
-        Self::VectorStore,
-    ];
-}
-
 /// How fast one [`Kind`] is, in cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -100,8 +79,8 @@ pub struct Pipeline {
 impl Pipeline {
     /// Says what is wrong, if cycles cannot be worked out with this description.
     pub fn check(&self) -> Result<(), String> {
-        if self.kinds.len() < Kind::ALL.len() {
-            return Err(format!("`kinds` has {} of the {} kinds", self.kinds.len(), Kind::ALL.len()));
+        if self.kinds.len() < Kind::VARIANTS.len() {
+            return Err(format!("`kinds` has {} of the {} kinds", self.kinds.len(), Kind::VARIANTS.len()));
         }
         let fields = [
             ("`window`", self.window, 1.0),

@@ -10,6 +10,8 @@
 
 use gimbal_machine::{Costs, Counter, Counts, Exit};
 
+use strum::VariantArray;
+
 use crate::decode::{Decoder, Operation, Registers};
 use crate::flow::{Flow, Node};
 use crate::forwarding;
@@ -22,7 +24,7 @@ const PASSES: u64 = 40;
 
 /// The places in a [`Lag`]. Registers and forwarding slots come first.
 const UNITS: usize = Registers::BITS as usize;
-const MISS_UNIT: usize = UNITS + Kind::ALL.len();
+const MISS_UNIT: usize = UNITS + Kind::VARIANTS.len();
 const RETIRED: usize = MISS_UNIT + 1;
 /// Not a time: how many last-level misses the window holds.
 const CROWD: usize = RETIRED + 1;
@@ -165,7 +167,7 @@ fn data_misses(counts: &Counts, costs: &Costs) -> [f64; 2] {
 
 struct Core {
     /// By [`Kind`]: the latency and the interval.
-    kinds: [[f32; 2]; Kind::ALL.len()],
+    kinds: [[f32; 2]; Kind::VARIANTS.len()],
     window: f32,
     misses_in_flight: f32,
     branch_miss: f32,
@@ -177,7 +179,8 @@ impl Core {
     fn new(costs: &Costs, pipeline: &Pipeline) -> Self {
         let timing = |kind| pipeline.kinds.get(&kind).copied().unwrap_or_default();
         Self {
-            kinds: Kind::ALL.map(timing).map(|timing| [timing.latency as f32, timing.interval as f32]),
+            kinds: std::array::from_fn(|kind| timing(Kind::VARIANTS[kind]))
+                .map(|timing| [timing.latency as f32, timing.interval as f32]),
             window: pipeline.window as f32,
             misses_in_flight: pipeline.misses_in_flight as f32,
             branch_miss: costs.branch_miss as f32,

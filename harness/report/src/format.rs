@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use gimbal_results::{Cell, Unit};
 use gimbal_stats::{Ratio, RatioInterval};
+use unicode_width::UnicodeWidthStr;
 
 /// Stands for a number that could not be computed.
 pub const ABSENT: &str = "-";
@@ -111,6 +112,33 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> Stri
     }
 }
 
+/// A whole number with its thousands set apart.
+pub fn grouped(number: impl Display) -> String {
+    let digits = format!("{number:.0}");
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// A number of things, such as `1 file` or `2 processes`.
+pub fn count(number: impl Display, thing: &str) -> String {
+    let ending = if thing.ends_with('s') { "es" } else { "s" };
+    format!("{number} {thing}{}", if number.to_string() == "1" { "" } else { ending })
+}
+
+/// Rows of equally many cells in aligned columns, indented by two spaces. `is_right` says which keep to the right.
+pub fn columns(rows: &[Vec<String>], is_right: impl Fn(usize) -> bool) -> String {
+    /// A longer cell pushes the rest of its own row aside, instead of widening every row.
+    const WIDEST: usize = 72;
+    let width = |at: usize| rows.iter().map(|row| row[at].width()).max().unwrap_or(0).min(WIDEST);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let cell = |(at, cell): (usize, &String)| {
+        let (padding, cell) = (" ".repeat(widths[at].saturating_sub(cell.width())), plain(cell));
+        if is_right(at) { format!("  {padding}{cell}") } else { format!("  {cell}{padding}") }
+    };
+    let line = |row: &Vec<String>| row.iter().enumerate().map(cell).collect::<String>();
+    rows.iter().map(|row| line(row).trim_end_matches(' ').to_owned() + "\n").collect()
+}
+
 /// Keeps a user's text from becoming markup, HTML, a link or mathematics. It never starts a line.
 pub fn markdown(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
@@ -131,4 +159,19 @@ pub fn markdown(text: &str) -> String {
 /// A user's text on one line, without control characters that a terminal would obey.
 pub fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_and_columns_read_as_people_write_them() {
+        assert_eq!(
+            [count(1, "file"), count(2, "process"), grouped(1_234_567), grouped(999.6)],
+            ["1 file", "2 processes", "1,234,567", "1,000"]
+        );
+        let rows = [["日本", "1", "a\nb"], ["x", "100", ""]].map(|row| row.map(String::from).into());
+        assert_eq!(columns(&rows, |at| at == 1), "  日本    1  a b\n  x     100\n");
+    }
 }

@@ -1,28 +1,19 @@
 //! What was found out while measuring, apart from the runs themselves.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Cell;
 
 /// How the commands of a native round shared the machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Schedule {
     /// They ran together, in short turns.
     Turns,
     /// Each ran from start to end before the next began.
+    #[strum(to_string = "whole runs")]
     Whole,
-}
-
-impl fmt::Display for Schedule {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Turns => "turns",
-            Self::Whole => "whole runs",
-        })
-    }
 }
 
 /// The schedule of one benchmark.

@@ -29,8 +29,22 @@ impl FromStr for Seed {
 }
 
 /// What executed a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum EngineKind {
     /// The machine's own processor.
     Native,
@@ -46,22 +60,12 @@ impl EngineKind {
 
     /// The name on the command line and in files.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::Qemu => "qemu",
-            Self::Unicorn => "unicorn",
-        }
+        self.into()
     }
 
     /// Whether its numbers come from a model, not from a measurement.
     pub fn is_simulated(self) -> bool {
         self != Self::Native
-    }
-}
-
-impl fmt::Display for EngineKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
     }
 }
 

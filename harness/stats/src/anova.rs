@@ -2,8 +2,6 @@
 //!
 //! Everything works from each cell's size, mean and spread, so the cost is linear in the runs.
 
-use std::fmt;
-
 use serde::Serialize;
 
 use crate::distribution::f_tail;
@@ -25,8 +23,9 @@ pub struct AnovaCell<'a> {
 }
 
 /// A source of variance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Source {
     /// Benchmarks differ from each other.
     Benchmark,
@@ -36,17 +35,6 @@ pub enum Source {
     Interaction,
     /// Runs of one cell differ from each other.
     Residual,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Benchmark => "benchmark",
-            Self::Treatment => "treatment",
-            Self::Interaction => "interaction",
-            Self::Residual => "residual",
-        })
-    }
 }
 
 /// One line of an ANOVA table.

@@ -1,7 +1,5 @@
 //! From an interval to one word.
 
-use std::fmt;
-
 use serde::Serialize;
 
 use crate::{Ratio, RatioInterval};
@@ -41,8 +39,9 @@ impl Margin {
 }
 
 /// What the data say of a treatment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// It is better than the baseline.
     Faster,
@@ -85,16 +84,5 @@ impl Verdict {
     /// Whether it claims a difference.
     pub fn is_difference(self) -> bool {
         matches!(self, Self::Faster | Self::Slower)
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Faster => "faster",
-            Self::Slower => "slower",
-            Self::Equivalent => "equivalent",
-            Self::Inconclusive => "inconclusive",
-        })
     }
 }

@@ -15,8 +15,6 @@ pub struct Program {
     pub target: Target,
     /// Its dynamic loader; a static program has none.
     pub interpreter: Option<PathBuf>,
-    /// Whether it can load at any address.
-    pub position_independent: bool,
     /// The shared libraries that it names.
     pub libraries: Vec<String>,
     /// What moves, if `gimbal cc` linked it. This survives `strip`.
@@ -45,7 +43,6 @@ impl Program {
             has_malloc: exports("malloc"),
             target: image.target,
             interpreter: image.interpreter.map(PathBuf::from),
-            position_independent: image.position_independent,
             libraries: image.libraries.iter().map(|&library| library.to_owned()).collect(),
             inventory: Inventory::read(&image).map_err(unreadable)?,
             outline: image.outline,

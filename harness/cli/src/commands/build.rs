@@ -31,8 +31,7 @@ pub fn run(args: Args) -> Outcome {
     let variables = build_environment(&std::env::vars_os().collect())?;
     if args.print_env {
         let export = |(name, value): (&OsString, &OsString)| {
-            let value = value.to_string_lossy().replace('\'', r"'\''");
-            format!("export {}='{value}'\n", name.display())
+            format!("export {}={}\n", name.display(), gimbal_experiment::quote(&value.to_string_lossy()))
         };
         output::print(&variables.iter().map(export).collect::<String>())?;
         return Ok(Status::Success);

@@ -7,11 +7,11 @@ use gimbal_engine::calibration::{Agreement, Calibration, calibrate};
 use gimbal_files::Kind;
 use gimbal_report::format::{percent, plain};
 
-use super::sim::{Choice, EngineFlag, failure};
+use super::sim::{Choice, EngineFlag};
 use crate::destination::Destination;
 use crate::failure::{Failure, Outcome, Status};
+use crate::measuring::Display;
 use crate::output::JsonFlag;
-use crate::steps::Steps;
 
 /// A fitted kernel that is further from its measurement than this gets a warning.
 const POOR_FIT: f64 = 0.15;
@@ -37,11 +37,7 @@ pub struct Args {
 /// Runs the subcommand.
 pub fn run(args: Args) -> Outcome {
     let Choice { engine, warning } = args.engine.choose(&Vec::from_iter(env::current_exe().ok()));
-    let mut steps = Steps::new("kernels timed");
-    let found =
-        calibrate(engine, args.rounds.into(), &mut |done, all| steps.show(done, all), &Stop::on_signals());
-    drop(steps);
-    let calibration = found.map_err(failure)?;
+    let calibration = calibrate(engine, args.rounds.into(), &mut Display::new(false), &Stop::on_signals())?;
     let summary = summary(&calibration);
     let comments: String = summary.lines().map(|line| format!("# {line}\n")).collect();
     let values = calibration.machine.to_toml().map_err(Failure::tool)?;

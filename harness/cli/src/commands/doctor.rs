@@ -9,6 +9,7 @@ use std::time::Duration;
 use gimbal_engine::Stop;
 use gimbal_engine::emulation::{Emulation, Emulator, Guest};
 use gimbal_engine::process::{Job, available_counters};
+use gimbal_experiment::compiler_for;
 use gimbal_toolchain::{Compiler, Language, Target};
 use serde::Serialize;
 
@@ -70,8 +71,12 @@ fn check_target(target: Target, scratch: &Path) -> [Check; 3] {
         Some(host) if host == target => "build-essential".to_owned(),
         _ => format!("g++-{} qemu-user", triple.replace('_', "-")),
     };
-    let compiler = |name: &str, command: String, packages: &str| {
-        let result = try_compiler(Compiler::new(Language::C, &command), Language::C, scratch);
+    let compiler = |name: &str, packages: &str| {
+        let result = try_compiler(
+            Compiler::new(Language::C, &compiler_for(&name.to_lowercase(), target)),
+            Language::C,
+            scratch,
+        );
         Check::new(format!("{target} {name}"), result, format!("apt install {packages}"))
     };
     let emulator = Emulator::find(target).and_then(|emulator| {
@@ -83,17 +88,10 @@ fn check_target(target: Target, scratch: &Path) -> [Check; 3] {
         target.emulator()
     );
     [
-        compiler("GCC", format!("{triple}-gcc"), &package),
-        compiler("Clang", format!("{} --target={triple}", find_clang()), &format!("clang {package}")),
+        compiler("GCC", &package),
+        compiler("Clang", &format!("clang {package}")),
         Check::new(format!("{target} QEMU"), emulator.map_err(|error| error.to_string()), fix),
     ]
-}
-
-/// Debian installs Clang under its version's name.
-fn find_clang() -> String {
-    let versioned = (14..=30).rev().map(|version| format!("clang-{version}"));
-    let mut names = ["clang".to_owned()].into_iter().chain(versioned);
-    names.find(|name| which::which(name).is_ok()).unwrap_or_else(|| "clang".to_owned())
 }
 
 fn try_compiler(

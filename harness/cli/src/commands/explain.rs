@@ -15,8 +15,8 @@ use gimbal_results::{EngineKind, Seed};
 use super::sim::{Choice, MachineFlags, choose_engine, programs_of};
 use crate::destination::Destination;
 use crate::failure::{Failure, Outcome, Status};
+use crate::measuring::Display;
 use crate::output::{self, JsonFlag};
-use crate::steps::Steps;
 
 /// Name the functions and lines behind a difference, or the variables behind a spread
 ///
@@ -58,7 +58,7 @@ pub struct Args {
 
 /// Runs the subcommand.
 pub fn run(args: Args) -> Outcome {
-    if args.engine == EngineKind::Native && args.machine.is_given() {
+    if args.engine == EngineKind::Native && args.machine.model() != Default::default() {
         return Err(Failure::input("the flags for a modelled machine have no effect with `--engine native`"));
     }
     let Choice { engine, warning } = choose_engine(args.engine, &programs_of(&args.commands));
@@ -78,10 +78,7 @@ pub fn run(args: Args) -> Outcome {
     let kept = args.out.as_ref().map(|folder| Destination { path: folder.join(FILE), kind: Kind::Json });
     kept.iter().try_for_each(Destination::check)?;
     let _stop = Stop::on_signals();
-    let mut steps = Steps::new("runs made");
-    let found = inquiry.run(&mut |done, all| steps.show(done, all));
-    drop(steps);
-    let (explanation, mut warnings) = found?;
+    let (explanation, mut warnings) = inquiry.run(&mut Display::new(false))?;
     warnings.extend(warning);
     args.json.emit(
         &gimbal_report::explanation::text(&explanation, args.top.get()),

@@ -60,9 +60,9 @@ pub fn run(args: Args) -> Outcome {
     let text = match figures.len() {
         0 => format!("Wrote {}\n", written.page),
         count => format!(
-            "Wrote {}, and {count} figure{} as SVG and PNG in {}\n",
+            "Wrote {}, and {} as SVG and PNG in {}\n",
             written.page,
-            if count == 1 { "" } else { "s" },
+            gimbal_report::format::count(count, "figure"),
             out.join(FIGURE_FOLDER).display()
         ),
     };

@@ -174,8 +174,7 @@ fn rerun(
     let experiment = Experiment { plan, outputs: vec![out.into()], jobs, cluster: None };
     let outcome = experiment.run(out, &mut Display::new(false))?;
     if outcome.ending == Ending::Interrupted {
-        let message = "interrupted; with --out, the same command resumes".into();
-        return Err(Failure { message, ..Error::Interrupted.into() });
+        return Err(Failure::interrupted("interrupted; with --out, the same command resumes"));
     }
     Ok(package.judge(claims, &outcome.data, out)?)
 }

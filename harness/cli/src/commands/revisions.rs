@@ -91,5 +91,5 @@ pub fn engine(candidates: &[Candidate], options: &Options) -> Result<ChosenEngin
 
 /// The program that a candidate starts, unless only a shell knows.
 pub fn program(candidate: &Candidate) -> Option<PathBuf> {
-    CommandLine::parse(&candidate.command, "").ok()?.locate(candidate.conditions.directory.as_deref()?).ok()
+    CommandLine::parse(&candidate.command, "").ok()?.locate(candidate.conditions.directory.as_deref()).ok()
 }

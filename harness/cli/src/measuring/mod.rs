@@ -5,9 +5,10 @@ mod presenting;
 mod progress;
 
 use std::num::NonZeroUsize;
+use std::str::FromStr;
 
-use gimbal_engine::Stop;
-use gimbal_experiment::{Ending, Error, Harness, MOST_ROUNDS, Selection, all_cores};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gimbal_experiment::{Ending, Harness, MOST_ROUNDS, Selection, all_cores};
 use gimbal_report::{Analysis, Options, analyze};
 use gimbal_results::{Schedule, Seed};
 use serde::Serialize;
@@ -26,8 +27,8 @@ pub struct Flags {
     #[arg(long, value_name = "HOW", value_parser = ["auto", "turns", "whole"])]
     schedule: Option<String>,
 
-    /// What times the benchmarks inside the program: auto, google-benchmark, catch2, criterion, lines or none [default: auto]
-    #[arg(long, value_name = "NAME")]
+    /// What times the benchmarks inside the program [default: auto]
+    #[arg(long, value_name = "NAME", value_parser = one_of::<Harness>())]
     harness: Option<Harness>,
 
     /// Only the benchmarks inside the program whose names hold this regular expression
@@ -56,10 +57,18 @@ pub fn rounds(least: u32) -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(i64::from(least)..=i64::from(MOST_ROUNDS))
 }
 
+/// Reads the name of one of a type's variants.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
 /// Analyzes the runs of an outcome.
 pub fn analysis(outcome: &gimbal_experiment::Outcome, metric: Option<String>) -> Result<Analysis, Failure> {
     if outcome.ending == Ending::Interrupted && outcome.data.runs.is_empty() {
-        return Err(Error::Interrupted.into());
+        return Err(Failure::interrupted("interrupted before any run was measured"));
     }
     analyze(&outcome.data, &Options { metric, ..Options::default() }).map_err(Failure::input)
 }
@@ -72,10 +81,11 @@ impl Flags {
 
     /// The schedule, if the flag is given. It is `Some(None)` for `auto`.
     pub fn schedule(&self) -> Option<Option<Schedule>> {
-        let named = |name: &str| {
-            [("turns", Schedule::Turns), ("whole", Schedule::Whole)].into_iter().find(|known| known.0 == name)
-        };
-        self.schedule.as_deref().map(|name| named(name).map(|known| known.1))
+        self.schedule.as_deref().map(|name| match name {
+            "turns" => Some(Schedule::Turns),
+            "whole" => Some(Schedule::Whole),
+            _ => None,
+        })
     }
 
     /// Applies `--harness` and `--filter`.
@@ -104,23 +114,6 @@ impl Flags {
             footer,
             Making { seed: *seed, ending: *ending, more },
         )?;
-        Ok(if *ending == Ending::Interrupted { interrupted() } else { status })
-    }
-}
-
-/// The status that a shell gives to a program that the signal killed.
-fn interrupted() -> Status {
-    Status::Passed(128 + Stop::signal().unwrap_or(2) as u8)
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Input(message) => Self::input(message),
-            Error::Failed(message) => Self::tool(message),
-            Error::Interrupted => {
-                Self { status: interrupted(), message: "interrupted before any run was measured".into() }
-            }
-        }
+        Ok(if *ending == Ending::Interrupted { Status::interrupted() } else { status })
     }
 }

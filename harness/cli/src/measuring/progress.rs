@@ -56,8 +56,9 @@ impl Phase {
         match self.extent {
             Extent::Steps(total) if self.steps == 0 => (0.0, format!("0 of {total}")),
             Extent::Steps(total) => {
+                let total = total.max(self.steps);
                 let left = elapsed
-                    .mul_f64(total.saturating_sub(self.steps) as f64 / self.steps as f64)
+                    .mul_f64((total - self.steps) as f64 / self.steps as f64)
                     .max(Duration::from_secs(1));
                 (
                     self.steps as f64 / total as f64,
@@ -69,7 +70,7 @@ impl Phase {
             }
             Extent::AtMost(budget) => (
                 elapsed.div_duration_f64(budget),
-                format!("until decided, at most {} left", HumanDuration(budget - elapsed)),
+                format!("at most {} left", HumanDuration(budget - elapsed)),
             ),
         }
     }

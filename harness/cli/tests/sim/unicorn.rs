@@ -148,6 +148,22 @@ fn what_it_cannot_do_is_refused_and_its_own_memory_is_out_of_reach() {
 }
 
 #[test]
+fn a_program_with_an_impossible_segment_is_not_loaded() {
+    let bench = Bench::new(Target::X86_64);
+    bench.build("linux", "-static");
+    let sound = std::fs::read(bench.path("program")).unwrap();
+    // By the ELF specification, the first program header is at 64, and these are its offset and its size in memory.
+    for (field, value, cause) in
+        [(8, 1, "header is not valid"), (8, 1 << 30, "cut short"), (40, 1 << 50, "beyond the addresses")]
+    {
+        let mut damaged = sound.clone();
+        damaged[64 + field..][..8].copy_from_slice(&u64::to_le_bytes(value));
+        std::fs::write(bench.path("program"), damaged).unwrap();
+        bench.sim("--engine unicorn ./program").assert_refused(3, cause);
+    }
+}
+
+#[test]
 fn every_subcommand_falls_back_without_qemu_and_says_so() {
     let bench = Bench::new(Target::X86_64);
     bench.stabilize("mixed", "-g");

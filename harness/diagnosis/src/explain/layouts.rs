@@ -1,7 +1,7 @@
 //! The layouts that a command is run in.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gimbal_engine::emulation::blame::{Diagnosis, Relation};
 use gimbal_engine::process::Job;
@@ -61,7 +61,7 @@ impl Command {
     pub fn parse(text: &str, machine_flags: Option<Vec<String>>, is_clean: bool) -> Result<Self, Error> {
         let mut line =
             CommandLine::parse(text, "have the program open its files itself").map_err(Error::Input)?;
-        let program = line.locate(Path::new(".")).map_err(|error| Error::Input(error.to_string()))?;
+        let program = line.locate(None).map_err(|error| Error::Input(error.to_string()))?;
         line.variables =
             environment::tuning().into_iter().chain(environment::runtime()).chain(line.variables).collect();
         Ok(Self { text: text.to_owned(), line, program, machine_flags, is_clean })

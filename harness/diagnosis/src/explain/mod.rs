@@ -16,13 +16,10 @@ use gimbal_results::Seed;
 use gimbal_results::explanation::Explanation;
 
 use self::layouts::Command;
-use gimbal_experiment::{Error, Model};
+use gimbal_experiment::{Error, Model, Progress};
 
 /// Anything that costs less than this share of a run is not reported.
 const NOTABLE: f64 = 0.002;
-
-/// What is told how many runs are done, of about how many.
-pub type Progress<'a> = &'a mut dyn FnMut(usize, usize);
 
 /// What to explain.
 pub struct Inquiry {
@@ -44,7 +41,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     /// Makes the runs, and gives the findings and the warnings.
-    pub fn run(&self, progress: Progress) -> Result<(Explanation, Vec<String>), Error> {
+    pub fn run(&self, progress: &mut dyn Progress) -> Result<(Explanation, Vec<String>), Error> {
         let flags = self.emulation.map(|emulation| self.model.replay_flags(emulation));
         let parse = |text: &String| Command::parse(text, flags.clone(), self.is_clean);
         let commands = self.commands.iter().map(parse).collect::<Result<Vec<_>, _>>()?;

@@ -10,13 +10,13 @@ use gimbal_engine::emulation::blame::{Blamer, Depth};
 use gimbal_engine::emulation::{Emulation, Observation, Simulator};
 use gimbal_engine::model::Counter;
 use gimbal_engine::process::{Footprint, Watch};
-use gimbal_engine::{Executor, Stop};
+use gimbal_engine::{Executor, Extent, Progress, Stop};
 use gimbal_results::explanation::{Amount, Explanation, Findings, Layout};
 
 use super::difference::{self, Run};
 use super::harms::{self, Trial, median};
 use super::layouts::{self, Command, Setting};
-use super::{Inquiry, NOTABLE, Progress, cures};
+use super::{Inquiry, NOTABLE, cures};
 use gimbal_experiment::Error;
 
 /// The default number of layouts for one command, and for two, whose runs share their layouts.
@@ -26,12 +26,13 @@ pub(super) fn explain(
     inquiry: &Inquiry,
     emulation: Emulation,
     commands: &[Command],
-    progress: Progress,
+    progress: &mut dyn Progress,
 ) -> Result<(Explanation, Vec<String>), Error> {
     let engine = inquiry.model.simulator(emulation)?;
     let layouts = inquiry.layouts.unwrap_or(LAYOUTS[usize::from(commands.len() > 1)]);
     let executor = Executor::new(inquiry.jobs, commands.len());
-    let mut runner = Runner { executor, done: 0, planned: commands.len() * (layouts + 2), progress };
+    progress.begin("Simulating", Extent::Steps((commands.len() * (layouts + 2)) as u64));
+    let mut runner = Runner { executor, progress };
     let cases =
         runner.collect(commands.iter(), |command, watch, stop| Case::open(&engine, command, watch, stop))?;
     let is_seeded = cases.iter().any(|case| case.is_stabilized() || case.has_stabilized_libraries());
@@ -62,9 +63,7 @@ fn as_run(trial: &Trial) -> Run<'_> {
 /// Makes runs, and tells of its progress.
 struct Runner<'a> {
     executor: Executor,
-    done: usize,
-    planned: usize,
-    progress: Progress<'a>,
+    progress: &'a mut dyn Progress,
 }
 
 impl Runner<'_> {
@@ -73,10 +72,7 @@ impl Runner<'_> {
         tasks: impl Iterator<Item = T> + Send,
         work: impl Fn(T, Watch, &Stop) -> Result<(R, Option<Footprint>), Error> + Sync,
     ) -> Result<Vec<R>, Error> {
-        self.executor.collect(tasks, work, || {
-            self.done += 1;
-            (self.progress)(self.done, self.planned.max(self.done));
-        })
+        self.executor.collect(tasks, work, || self.progress.advance(""))
     }
 
     fn trials<'a>(&mut self, tasks: Vec<(&'a Case<'a>, Setting, Depth)>) -> Result<Vec<Trial>, Error> {

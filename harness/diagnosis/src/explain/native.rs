@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use gimbal_engine::process::{Footprint, Watch};
 use gimbal_engine::sampling::Sampler;
-use gimbal_engine::{Answer, Engine, Native, Stop};
+use gimbal_engine::{Answer, Engine, Extent, Native, Progress, Stop};
 use gimbal_results::explanation::{Amount, Explanation};
 use gimbal_toolchain::Program;
 
+use super::Inquiry;
 use super::difference::{self, Run};
 use super::layouts::{Command, Setting};
-use super::{Inquiry, Progress};
 use gimbal_experiment::Error;
 
 /// Unless a number of layouts is asked for, they are run for this long.
@@ -23,7 +23,7 @@ const FEW_SAMPLES: usize = 300;
 pub(super) fn explain(
     inquiry: &Inquiry,
     commands: &[Command],
-    progress: Progress,
+    progress: &mut dyn Progress,
 ) -> Result<(Explanation, Vec<String>), Error> {
     let [first, second] = commands else {
         let advice = "give two commands, or use `--engine qemu` to see what layout does to one";
@@ -37,6 +37,10 @@ pub(super) fn explain(
 
     let (mut sampler, mut runs, start) = (Sampler::default(), [Vec::new(), Vec::new()], Instant::now());
     let settings = Setting::random(inquiry.seed, inquiry.layouts.unwrap_or(MOST_LAYOUTS), true);
+    progress.begin(
+        "Sampling",
+        inquiry.layouts.map_or(Extent::AtMost(BUDGET), |count| Extent::Steps(count as u64)),
+    );
     for (round, setting) in settings.iter().enumerate() {
         // The number of layouts depends only on the time that they take, so the intervals stay valid.
         let affordable = (BUDGET.as_secs_f64() / start.elapsed().as_secs_f64() * round as f64) as usize;
@@ -44,7 +48,6 @@ pub(super) fn explain(
         if round >= planned {
             break;
         }
-        progress(2 * round, 2 * planned);
         for sides in [round % 2, 1 - round % 2].chunks(if can_alternate { 2 } else { 1 }) {
             let requests: Vec<_> = sides.iter().map(|&side| commands[side].request(setting)).collect();
             for (&side, (answer, attribution)) in
@@ -54,6 +57,7 @@ pub(super) fn explain(
                 runs[side].push(attribution);
             }
         }
+        progress.advance("");
     }
 
     let mut warnings = Vec::new();

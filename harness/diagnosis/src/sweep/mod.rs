@@ -139,7 +139,7 @@ fn confirm(
     order: Seed,
     progress: &mut dyn Progress,
 ) -> Result<Vec<Spike>, Error> {
-    progress.begin("confirming", Extent::Steps(spikes::most_runs(suspects.len())));
+    progress.begin("Confirming", Extent::Steps(spikes::most_runs(suspects.len())));
     curve.confirm(suspects, order, |x| {
         let (value, _) = runner.run(x, &Stop::default())?;
         progress.advance("at most");

@@ -84,7 +84,7 @@ impl Runner<'_> {
         progress: &mut dyn Progress,
     ) -> Result<(Vec<Point>, Vec<String>), Error> {
         let Sweep { values, rounds, metric, .. } = self.sweep;
-        progress.begin("sweeping", Extent::Steps(values.len() as u64 * u64::from(*rounds)));
+        progress.begin("Sweeping", Extent::Steps(values.len() as u64 * u64::from(*rounds)));
         let tasks = (0..*rounds).flat_map(|round| {
             let mut indices: Vec<_> = (0..values.len()).collect();
             indices.sort_by_cached_key(|index| hash(&format!("sweep\0{order}\0{round}\0{index}")));

@@ -1,8 +1,5 @@
 //! What a sweep varies, and over which values.
 
-use std::fmt;
-use std::str::FromStr;
-
 use serde::Serialize;
 
 /// The distance after which the low 12 bits of an address repeat.
@@ -15,8 +12,11 @@ const MOST_POINTS: u64 = 65_536;
 const LARGEST_PADDING: u64 = 131_000;
 
 /// The part of the layout that differs from point to point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Variable {
     /// Bytes added to the environment, which move the stack.
     Env,
@@ -70,25 +70,6 @@ impl Variable {
     /// The offset that the allocator is given for `x`: offsets repeat with each page.
     pub(super) fn page_offset(x: u64) -> u64 {
         x % PAGE
-    }
-}
-
-impl fmt::Display for Variable {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Env => "env",
-            Self::Heap => "heap",
-            Self::Seed => "seed",
-        })
-    }
-}
-
-impl FromStr for Variable {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let found = [Self::Env, Self::Heap, Self::Seed].into_iter().find(|each| each.to_string() == name);
-        found.ok_or_else(|| "choose from env, heap and seed".into())
     }
 }
 

@@ -20,8 +20,6 @@ mod sample;
 mod stack;
 mod trace;
 
-use std::fmt;
-
 use gimbal_machine::observer::CACHE_SETS;
 use gimbal_results::Seed;
 use gimbal_toolchain::Treated;
@@ -34,7 +32,7 @@ pub use self::libraries::LibraryExecution;
 use self::runs::Runs;
 use self::sample::Sample;
 use gimbal_engine::emulation::{Emulation, Guest};
-use gimbal_engine::{Error, Request};
+use gimbal_engine::{Error, Progress, Request};
 
 /// With fewer, a thing that has two possible places could not be shown to keep to one.
 pub const FEWEST_RUNS: u32 = 32;
@@ -42,8 +40,11 @@ pub const FEWEST_RUNS: u32 = 32;
 pub const MOST_RUNS: u32 = 2000;
 
 /// A part of the layout.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Region {
     /// Functions.
     Code,
@@ -61,12 +62,12 @@ impl Region {
 
     /// Its name in `GIMBAL_RANDOMIZE`.
     pub fn name(self) -> &'static str {
-        ["code", "stack", "heap", "globals"][self as usize]
+        self.into()
     }
 
     /// The regions that a value of `GIMBAL_RANDOMIZE` asks for.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, String> {
-        let named = |name: &str| Self::ALL.into_iter().find(|region| region.name() == name.trim_matches(' '));
+        let named = |name: &str| name.trim_matches(' ').parse().ok();
         match list {
             "all" => Ok(Self::ALL.to_vec()),
             "none" => Ok(Vec::new()),
@@ -74,12 +75,6 @@ impl Region {
                 format!("`{list}` is not all, none, or a comma list of code, stack, heap and globals")
             }),
         }
-    }
-}
-
-impl fmt::Display for Region {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
     }
 }
 
@@ -137,13 +132,12 @@ pub struct Verification {
     pub warnings: Vec<String>,
 }
 
-/// Runs `request` with its seed and the following ones, and judges every region. `progress` is called
-/// after each run.
+/// Runs `request` with its seed and the following ones, and judges every region.
 pub fn verify(
     request: &Request,
     emulation: Emulation,
     effort: Effort,
-    progress: &dyn Fn(),
+    progress: &mut dyn Progress,
 ) -> Result<Verification, Error> {
     let list = request.job.env.get(std::ffi::OsStr::new(runs::RANDOMIZE)).filter(|list| !list.is_empty());
     let randomize = Region::parse_list(&list.map_or("all".into(), |list| list.to_string_lossy()))

@@ -14,7 +14,7 @@ use super::trace::Trace;
 use super::{Effort, libraries};
 use gimbal_engine::emulation::{Gap, Guest, Observation, Observer};
 use gimbal_engine::process::{Footprint, Watch};
-use gimbal_engine::{Error, Executor, Exit, Request, Stop, all_cores};
+use gimbal_engine::{Error, Executor, Exit, Extent, Progress, Request, Stop, all_cores};
 
 /// The variable that names the regions to randomize.
 pub const RANDOMIZE: &str = "GIMBAL_RANDOMIZE";
@@ -55,8 +55,9 @@ impl Runs {
         executable: &Executable,
         request: &Request,
         effort: Effort,
-        progress: &dyn Fn(),
+        progress: &mut dyn Progress,
     ) -> Result<Self, Error> {
+        progress.begin("Verifying", Extent::Steps(effort.runs.into()));
         let index = Index::new(executable);
         let runner = Runner {
             guest,
@@ -85,7 +86,7 @@ impl Runs {
             let epoch = epoch * 3 / 4 + epoch / 2 * run as u64 / runs as u64;
             runner.run(run, false, epoch, watch, stop)
         };
-        let seeded = executor.collect(0..runs, later, progress)?;
+        let seeded = executor.collect(0..runs, later, || progress.advance(""))?;
         let warnings = runner.warnings.into_inner().unwrap_or_default();
         let (seeded, parts): (Vec<_>, Vec<Vec<_>>) = seeded.into_iter().unzip();
         let mut libraries: Vec<_> =

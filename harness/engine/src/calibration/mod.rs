@@ -23,7 +23,7 @@ use self::kernel::{Kernel, YARDSTICK};
 use crate::emulation::{Emulation, Simulator, fixed_environment};
 use crate::model::{Cpu, Machine};
 use crate::process::{Job, Turns};
-use crate::{Answer, Error, Native, Request, Stop};
+use crate::{Answer, Error, Extent, Native, Progress, Request, Stop};
 
 /// How long a kernel is timed in each round.
 const MILLISECONDS: u64 = 40;
@@ -67,12 +67,11 @@ impl Agreement {
     }
 }
 
-/// Times each kernel in this many `rounds`, and fits a machine. `progress` is told how many kernels are done, of how
-/// many.
+/// Times each kernel in this many `rounds`, and fits a machine.
 pub fn calibrate(
     emulation: Emulation,
     rounds: usize,
-    progress: &mut dyn FnMut(usize, usize),
+    progress: &mut dyn Progress,
     stop: &Stop,
 ) -> Result<Calibration, Error> {
     let target =
@@ -85,9 +84,10 @@ pub fn calibrate(
     let bench = Bench::build(Simulator::new(emulation, Cpu::from(machine.clone())), stop)?;
     let yardstick = bench.evidence(YARDSTICK, 0.0)?.modelled(&machine);
     let (kernels, mut all) = (kernel::all(&machine.spec), Vec::new());
+    progress.begin("Timing", Extent::Steps(kernels.len() as u64));
     for &kernel in &kernels {
-        progress(all.len(), kernels.len());
         all.push(bench.evidence(kernel, yardstick * bench.time_over_yardstick(kernel, rounds)?)?);
+        progress.advance("");
     }
     fit::fit(&mut machine, &mut all);
     let agreement = |evidence: &mut Evidence| Agreement {

@@ -24,6 +24,11 @@ pub(super) struct Identity {
     pub modified: Option<SystemTime>,
 }
 
+/// The command that an experiment runs for the compiler `name` and this `target`.
+pub fn compiler_for(name: &str, target: Target) -> String {
+    Compiler::new(name, target, Path::new("")).command()
+}
+
 impl Compiler {
     /// The command for `target`. A relative path starts at `folder`.
     pub fn new(text: &str, target: Target, folder: &Path) -> Self {
@@ -73,7 +78,7 @@ impl Compiler {
     pub fn identify(&self) -> Result<Identity, Error> {
         let line = CommandLine { program: self.0[0].clone(), ..CommandLine::default() };
         let missing = |error| Error::Failed(format!("{error}; `gimbal doctor` says how to get a compiler"));
-        let path = line.locate(Path::new(".")).map_err(missing)?;
+        let path = line.locate(None).map_err(missing)?;
         let output = Command::new(&path).args(&self.0[1..]).arg("--version").env("LC_ALL", "C").output();
         let output =
             output.map_err(|error| Error::Failed(format!("cannot run `{}`: {error}", self.command())))?;

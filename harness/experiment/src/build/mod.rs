@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use gimbal_engine::{Stop, in_order};
 
+pub use self::compiler::compiler_for;
 pub(crate) use self::make::{Built, make};
 pub(crate) use self::products::linked_files;
 pub(crate) use self::recipe::Recipe;

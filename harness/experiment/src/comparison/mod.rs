@@ -6,7 +6,7 @@ mod shell;
 
 use std::env;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gimbal_results::{Cell, Design, Manifest, Metric, Provenance, Schedule, Seed};
 use gimbal_toolchain::Target;
@@ -39,7 +39,7 @@ pub struct Candidate {
 
 impl Candidate {
     fn locate(&self, command: &CommandLine) -> Result<PathBuf, Error> {
-        command.locate(self.conditions.directory.as_deref().unwrap_or(Path::new(".")))
+        command.locate(self.conditions.directory.as_deref())
     }
 }
 

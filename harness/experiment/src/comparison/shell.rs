@@ -66,7 +66,7 @@ fn needs_shell(candidate: &Candidate) -> bool {
 /// The median times of `shell` when it has nothing to do.
 pub(super) fn start_up(shell: &CommandLine) -> Result<Measurements, Error> {
     let args = shell.args.iter().map(String::as_str).chain(["-c", ""]);
-    let request = Request { job: Job::tool(shell.locate(".".as_ref())?, args), seed: Seed(0) };
+    let request = Request { job: Job::tool(shell.locate(None)?, args), seed: Seed(0) };
     let runs =
         (0..START_UP_RUNS).map(|_| Native.run(&request, &Stop::default())).collect::<Result<Vec<_>, _>>()?;
     let typical = |metric: Metric| {

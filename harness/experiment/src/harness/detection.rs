@@ -7,7 +7,7 @@ use gimbal_toolchain::Program;
 use memchr::memmem;
 
 use super::Harness;
-use crate::{CommandLine, Error, Subject};
+use crate::{Error, Subject};
 
 /// Each harness with a part of the name of its shared library, and a message of its own. The message is written with
 /// bars for spaces, or Gimbal would recognize itself.
@@ -42,8 +42,7 @@ pub(crate) fn detect(path: &Path) -> Harness {
 pub(super) fn worker(subject: &Subject) -> (PathBuf, usize) {
     let is_launcher = |path: &Path| LAUNCHERS.iter().any(|name| path.ends_with(name));
     let locate = |(word, count): (&String, usize)| {
-        let line = CommandLine { program: word.clone(), ..subject.command.clone() };
-        let path = line.locate(subject.conditions.directory.as_deref().unwrap_or(Path::new("."))).ok()?;
+        let path = subject.locate(word)?;
         (!is_launcher(&path)).then_some((path, count))
     };
     let launched = || subject.command.args.iter().zip(1..).find_map(locate);

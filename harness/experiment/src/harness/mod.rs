@@ -10,7 +10,6 @@ mod google;
 mod lines;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::path::Path;
 
 use gimbal_engine::Stop;
@@ -28,8 +27,21 @@ const RESULTS: &str = "results";
 const LARGEST_RESULTS: u64 = 256 << 20;
 
 /// A library that times benchmarks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Harness {
     /// Whichever the program has.
     #[default]
@@ -44,33 +56,6 @@ pub enum Harness {
     Lines,
     /// None: the whole process is timed.
     None,
-}
-
-impl Harness {
-    /// Each one with its name on the command line and in files.
-    pub const NAMES: [(&str, Self); 6] = [
-        ("auto", Self::Auto),
-        ("google-benchmark", Self::GoogleBenchmark),
-        ("catch2", Self::Catch2),
-        ("criterion", Self::Criterion),
-        ("lines", Self::Lines),
-        ("none", Self::None),
-    ];
-}
-
-impl std::str::FromStr for Harness {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::NAMES.iter().find(|known| known.0 == name).map(|known| known.1);
-        found.ok_or_else(|| format!("choose from {}", Self::NAMES.map(|known| known.0).join(", ")))
-    }
-}
-
-impl fmt::Display for Harness {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(Self::NAMES.iter().find(|known| known.1 == *self).map_or("", |known| known.0))
-    }
 }
 
 /// Which benchmarks inside a program to measure.

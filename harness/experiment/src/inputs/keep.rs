@@ -95,7 +95,7 @@ fn system(plan: &Plan, builds: &[Result<Built, Error>]) -> BTreeMap<String, Stri
 
 /// The C library that the cell's program loads.
 fn c_library(planned: &PlannedCell, directory: Option<PathBuf>) -> Option<PathBuf> {
-    let program = planned.command.locate(directory.as_deref().unwrap_or(Path::new("."))).ok()?;
+    let program = planned.command.locate(directory.as_deref()).ok()?;
     if Some(planned.target) != Target::host() {
         let guest = gimbal_engine::emulation::Guest::open(&program).ok()?;
         let loader =

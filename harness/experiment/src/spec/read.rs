@@ -169,7 +169,7 @@ fn own_benchmark(fields: &Fields, run: Node, folder: &Path) -> Parsed<OwnBenchma
     };
     let command = CommandLine::parse(&shell_words(run)?, "use `input`, or `sh -c '…'`");
     let harness =
-        fields.read("harness", |node| node.choice("harness", &Harness::NAMES.map(|known| known.0)))?;
+        fields.read("harness", |node| node.choice("harness", <Harness as strum::VariantNames>::VARIANTS))?;
     Ok(OwnBenchmark {
         source: fields
             .read("source", |node| existing(node, "folder", Path::is_dir))?

@@ -124,15 +124,18 @@ impl Subject {
         self.command.variables.get(name).cloned().or_else(|| self.conditions.inherited.get(name))
     }
 
+    /// The program that a word of its command would start.
+    pub(crate) fn locate(&self, word: &str) -> Option<PathBuf> {
+        CommandLine { program: word.into(), ..self.command.clone() }
+            .locate(self.conditions.directory.as_deref())
+            .ok()
+    }
+
     /// Its program, the programs among its arguments, as behind `nice`, and their libraries.
     pub(crate) fn programs_and_libraries(&self) -> Vec<PathBuf> {
         let directory = self.conditions.directory.clone();
-        let locate = |word: &String| {
-            let line = CommandLine { program: word.clone(), ..self.command.clone() };
-            line.locate(directory.as_deref().unwrap_or(Path::new("."))).ok()
-        };
         let words = self.command.args.iter().flat_map(|word| shlex::split(word).unwrap_or_default());
-        let started = words.filter_map(|word| locate(&word));
+        let started = words.filter_map(|word| self.locate(&word));
         let programs: Vec<_> =
             started.chain([self.executable.path.clone()]).map(|path| gimbal_files::resolve(&path)).collect();
         let loaded =

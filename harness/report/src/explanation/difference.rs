@@ -2,9 +2,9 @@
 
 use gimbal_results::explanation::{Caller, Cause, Change, Difference, FunctionChange, LineChange};
 
-use super::part::{Part, count, section, signed_share};
+use super::part::{Part, section, signed_share};
 use super::words;
-use crate::format::list;
+use crate::format::{grouped, list};
 
 /// How many callers and lines of a function are shown.
 const MOST_DETAILS: usize = 3;
@@ -102,7 +102,7 @@ impl Contrast<'_> {
 }
 
 fn caller(Caller { name, inlined, calls }: &Caller) -> String {
-    let Some([old, new]) = calls.map(|calls| calls.map(count)) else { return name.clone() };
+    let Some([old, new]) = calls.map(|calls| calls.map(grouped)) else { return name.clone() };
     let noun = if new == "1" { "time" } else { "times" };
     let times = if old == new { format!("{new} {noun}") } else { format!("{old} → {new} {noun}") };
     if *inlined { format!("{name} (which is called {times})") } else { format!("{name} ({times})") }

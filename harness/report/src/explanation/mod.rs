@@ -8,8 +8,8 @@ use gimbal_results::explanation::{AliasPair, Amount, Eviction, Explanation, Find
 
 use self::difference::Contrast;
 pub(crate) use self::part::Part;
-use self::part::{count, section, signed_share};
-use crate::format::{percent, plain};
+use self::part::{section, signed_share};
+use crate::format::{grouped, percent, plain};
 use crate::text::table::{Align, Table};
 
 /// A layout is called a spike from this multiple of the median on.
@@ -115,7 +115,7 @@ impl Shares<'_> {
         let above = |cycles: f64| self.signed(cycles - findings.median_cycles);
         let mut parts = vec![Part::Paragraph(format!(
             "{} cycles at the median of {} random {}, which range from {}% to {}%.",
-            count(findings.median_cycles),
+            grouped(findings.median_cycles),
             random().count(),
             if findings.stabilized { "layouts" } else { "sizes of the environment" },
             above(random().fold(f64::INFINITY, f64::min)),
@@ -156,7 +156,7 @@ impl Shares<'_> {
                 format!("at worst; {} of layouts have half that or more", percent(100.0 * harm.frequency))
             }
         };
-        format!("{} of the cycles, {} {events}, {when}", self.share(harm.cycles), count(harm.events as f64))
+        format!("{} of the cycles, {} {events}, {when}", self.share(harm.cycles), grouped(harm.events as f64))
     }
 
     fn alias(self, AliasPair { load, store, harm }: &AliasPair) -> Part {
@@ -181,9 +181,9 @@ impl Shares<'_> {
             vec![
                 name.clone(),
                 self.share(max - min),
-                count(*min),
-                count(*median),
-                count(*max),
+                grouped(*min),
+                grouped(*median),
+                grouped(*max),
                 words::cause(*cause).into(),
             ]
         };

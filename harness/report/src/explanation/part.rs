@@ -18,13 +18,6 @@ pub(super) fn section(heading: &'static str, content: impl IntoIterator<Item = P
     (!content.is_empty()).then_some(Part::Heading(heading)).into_iter().chain(content).collect()
 }
 
-/// A whole number with its thousands set apart.
-pub(super) fn count(value: f64) -> String {
-    let digits = format!("{:.0}", value.abs());
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
 /// `amount` in percent of `whole`, with its sign and without the percent sign.
 pub(super) fn signed_share(amount: f64, whole: f64) -> String {
     format!("{:+.1}", (1000.0 * amount / whole).round() / 10.0 + 0.0)

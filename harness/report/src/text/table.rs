@@ -1,9 +1,8 @@
 //! A table of strings, which text, Markdown and LaTeX each lay out in their own way.
 
 use gimbal_results::Cell;
-use unicode_width::UnicodeWidthStr;
 
-use crate::format::plain;
+use crate::format::columns;
 
 /// Which side of its column a cell keeps to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,26 +43,7 @@ impl Table {
 
     /// The table in aligned columns, indented by two spaces.
     pub fn text(&self) -> String {
-        /// A longer cell pushes the rest of its own row aside, instead of widening every row.
-        const WIDEST: usize = 72;
-        let headings: Vec<_> = self.columns.iter().map(|column| column.0.to_owned()).collect();
-        let rows = || std::iter::once(&headings).chain(&self.rows);
-        let width = |at: usize| rows().map(|row| row[at].width()).max().unwrap_or(0).min(WIDEST);
-        let widths: Vec<_> = (0..headings.len()).map(width).collect();
-        let mut text = String::new();
-        for row in rows() {
-            for ((cell, &width), (_, align)) in row.iter().zip(&widths).zip(&self.columns) {
-                let padding = " ".repeat(width.saturating_sub(cell.width()));
-                let cell = plain(cell);
-                text.extend(if *align == Align::Left {
-                    ["  ", &cell, &padding]
-                } else {
-                    ["  ", &padding, &cell]
-                });
-            }
-            text.truncate(text.trim_end_matches(' ').len());
-            text.push('\n');
-        }
-        text
+        let headings = self.columns.iter().map(|column| column.0.to_owned()).collect();
+        columns(&[&[headings], &self.rows[..]].concat(), |at| self.columns[at].1 == Align::Right)
     }
 }

@@ -6,8 +6,9 @@ mod stack;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use gimbal_elf::Segment;
+
 pub use self::elf::Image;
-use self::elf::Segment;
 use crate::failure::{Failure, Outcome};
 use crate::guard::{Backing, PAGE, Protection};
 use crate::launch::Launch;
@@ -26,16 +27,16 @@ pub struct Loaded {
 /// Loads `program`, which is the file that `launch` names.
 pub fn load(memory: &mut Memory, program: &Image, launch: &Launch) -> Outcome<Loaded> {
     let bias = map_image(memory, program, Placement::Near(memory.target.program_base()))?;
-    let top = stack::allocate(memory, program.has_executable_stack)?;
-    let (entry, loader_bias) = match &program.interpreter {
-        Some(path) => load_interpreter(memory, &launch.in_sysroot(path))?,
-        None => (program.entry.wrapping_add(bias), 0),
+    let top = stack::allocate(memory, program.has_executable_stack())?;
+    let (entry, loader_bias) = match program.interpreter()? {
+        Some(path) => load_interpreter(memory, &launch.in_sysroot(&path))?,
+        None => (program.outline.entry.wrapping_add(bias), 0),
     };
-    let code = program.segments.iter().find(|segment| segment.protection.executes());
+    let code = program.segments.iter().find(|segment| segment.is_code());
     Ok(Loaded {
         entry,
         stack: stack::fill(memory, top, launch, program, bias, loader_bias)?,
-        code_start: code.map_or(0, |segment| segment.address.wrapping_add(bias)),
+        code_start: code.map_or(0, |segment| segment.addresses.start.wrapping_add(bias)),
         program_break: program.pages().end.wrapping_add(bias),
     })
 }
@@ -47,13 +48,13 @@ fn load_interpreter(memory: &mut Memory, path: &Path) -> Outcome<(u64, u64)> {
         return Err(format!("its loader {} is not for {}", path.display(), memory.target.name()).into());
     }
     let bias = map_image(memory, &loader, Placement::Near(0))?;
-    Ok((loader.entry.wrapping_add(bias), bias))
+    Ok((loader.outline.entry.wrapping_add(bias), bias))
 }
 
 /// Maps `image`, by `placement` if it can move, and gives what was added to its addresses.
 fn map_image(memory: &mut Memory, image: &Image, placement: Placement) -> Outcome {
     let pages = image.pages();
-    let placement = if image.is_movable { placement } else { Placement::At(pages.start) };
+    let placement = if image.outline.is_movable() { placement } else { Placement::At(pages.start) };
     let mapped = memory.place(placement, pages.end - pages.start).and_then(|placed| {
         let bias = placed.start.wrapping_sub(pages.start);
         image.segments.iter().try_for_each(|segment| map_segment(memory, image, segment, bias))?;
@@ -69,18 +70,21 @@ fn map_image(memory: &mut Memory, image: &Image, placement: Placement) -> Outcom
 }
 
 fn map_segment(memory: &mut Memory, image: &Image, segment: &Segment, bias: u64) -> Outcome<()> {
-    let start = segment.address.wrapping_add(bias);
-    let (file_end, end) = (start + segment.file_size, (start + segment.size).next_multiple_of(PAGE));
-    let mut zeros = page_of(start)..end;
-    if segment.file_size > 0 {
+    let Segment { addresses, offsets, flags, .. } = segment;
+    // ELF has the bits of reading and executing the other way round.
+    let protection = Protection((flags & libc::PF_R) >> 2 | flags & libc::PF_W | (flags & libc::PF_X) << 2);
+    let [start, end] = [addresses.start, addresses.end].map(|address| address.wrapping_add(bias));
+    let file_end = start + (offsets.end - offsets.start);
+    let mut zeros = page_of(start)..end.next_multiple_of(PAGE);
+    if !offsets.is_empty() {
         zeros.start = file_end.next_multiple_of(PAGE);
-        let backing = Backing { file: image.file.as_fd(), offset: page_of(segment.offset) };
-        memory.map(page_of(start)..zeros.start, segment.protection, libc::MAP_PRIVATE, Some(backing))?;
-        if segment.size > segment.file_size && file_end < zeros.start {
+        let backing = Backing { file: image.file.as_fd(), offset: page_of(offsets.start) };
+        memory.map(page_of(start)..zeros.start, protection, libc::MAP_PRIVATE, Some(backing))?;
+        if end > file_end && file_end < zeros.start {
             memory.patch(file_end, &vec![0; (zeros.start - file_end) as usize])?;
         }
     }
-    if zeros.is_empty() { Ok(()) } else { memory.allocate(zeros, segment.protection) }
+    if zeros.is_empty() { Ok(()) } else { memory.allocate(zeros, protection) }
 }
 
 /// Puts the engine's own `code` on a page, and gives its address.

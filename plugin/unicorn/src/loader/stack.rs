@@ -64,20 +64,20 @@ pub fn fill(
     bias: u64,
     loader: u64,
 ) -> Outcome {
-    let (target, [headers, header_size, header_count]) = (memory.target, program.headers);
+    let (target, (headers, header_size, header_count)) = (memory.target, program.headers());
     let mut stack = Stack { memory, top: top - 8 };
     let name = stack.push_strings(&[&launch.program])?[0];
     let (variables, arguments) = (stack.push_strings(&launch.env)?, stack.push_strings(&launch.argv)?);
     let platform = (target == Target::X86_64).then(|| stack.push(b"x86_64\0\0", 1)).transpose()?;
     let mut auxiliary = features(target, platform.unwrap_or(0));
     auxiliary.extend([
-        (AT_PHDR, program.address_of(headers).map_or(0, |address| address.wrapping_add(bias))),
+        (AT_PHDR, headers.map_or(0, |address| address.wrapping_add(bias))),
         (AT_PHENT, header_size),
         (AT_PHNUM, header_count),
         (AT_PAGESZ, PAGE),
         (AT_BASE, loader),
         (AT_FLAGS, 0),
-        (AT_ENTRY, program.entry.wrapping_add(bias)),
+        (AT_ENTRY, program.outline.entry.wrapping_add(bias)),
         (AT_CLKTCK, 100),
         (AT_RANDOM, stack.push(&launch.random, 16)?),
         (AT_SECURE, 0),

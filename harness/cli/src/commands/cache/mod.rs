@@ -7,6 +7,7 @@ use std::env;
 use std::path::PathBuf;
 
 use gimbal_cache::{Depth, Entry, Examiner, Limit, Publisher, State, Wanted, files_at, system_folder};
+use gimbal_report::format::count;
 use serde_json::json;
 
 pub use self::args::Args;
@@ -55,7 +56,7 @@ impl Paths {
         let sound = entries.iter().filter(|entry| entry.state == State::Sound).count();
         let passed = sound == entries.len();
         let text =
-            format!("{}{sound} of {} {passed_text}\n", text::table(&entries), text::files(entries.len()));
+            format!("{}{sound} of {} {passed_text}\n", text::table(&entries), count(entries.len(), "file"));
         self.json.emit(&text, &json!({ "passed": passed, "files": entries }), &[])?;
         Ok(if passed { Status::Success } else { Status::CheckFailed })
     }
@@ -66,7 +67,7 @@ fn list(List { paths }: List) -> Outcome {
     let entries: Vec<_> =
         paths.files()?.iter().map(|file| examiner.examine(file, Depth::Checksums)).collect();
     let bytes: u64 = entries.iter().map(|entry| entry.bytes).sum();
-    let text = format!("{}{}, {}\n", text::table(&entries), text::files(entries.len()), text::size(bytes));
+    let text = format!("{}{}, {}\n", text::table(&entries), count(entries.len(), "file"), text::size(bytes));
     paths.json.emit(&text, &json!({ "bytes": bytes, "files": entries }), &[])?;
     Ok(Status::Success)
 }
@@ -113,7 +114,7 @@ fn clean(Clean { paths, stale }: Clean) -> Outcome {
             bytes += size;
         }
     }
-    let text = format!("Removed {}, {}\n", text::files(removed.len()), text::size(bytes));
+    let text = format!("Removed {}, {}\n", count(removed.len(), "file"), text::size(bytes));
     paths.json.emit(&text, &json!({ "removed": removed, "bytes": bytes }), &[])?;
     Ok(Status::Success)
 }

@@ -48,14 +48,9 @@ pub fn other_metrics(medians: &[Medians], judged: &Metric) -> String {
         };
         rows.push(std::iter::once(metric.to_string()).chain(medians.iter().enumerate().map(cell)).collect());
     }
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().enumerate().map(|(column, cell)| format!("  {cell:<0$}", width(column)));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
     format!(
         "\nAlso measured (medians, untested; choose one with --metric)\n{}\n",
-        rows.iter().map(line).collect::<String>()
+        format::columns(&rows, |_| false)
     )
 }
 
@@ -64,8 +59,7 @@ pub fn closing(outcome: &Outcome, rounds: Rounds, out: Option<&Path>) -> String 
     let mut counts = BTreeMap::<_, usize>::new();
     outcome.data.runs.iter().for_each(|run| *counts.entry(&run.cell).or_default() += 1);
     let done = match (counts.values().min().unwrap_or(&0), counts.values().max().unwrap_or(&0)) {
-        (1, 1) => "1 round".to_owned(),
-        (fewest, most) if fewest + 1 >= *most => format!("{fewest} rounds"),
+        (fewest, most) if fewest + 1 >= *most => format::count(fewest, "round"),
         (fewest, most) => format!("{fewest} to {most} rounds"),
     };
     let ending = match (outcome.ending, rounds) {

@@ -128,6 +128,6 @@ impl fmt::Display for Stopped {
             None => formatter.write_str(&self.ending.replace('-', " "))?,
         }
         let (Some(address), Some(count)) = (&self.address, self.instructions) else { return Ok(()) };
-        write!(formatter, " at {address}, after {count} instruction{}", if count == 1 { "" } else { "s" })
+        write!(formatter, " at {address}, after {}", gimbal_report::format::count(count, "instruction"))
     }
 }

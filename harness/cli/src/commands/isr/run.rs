@@ -14,7 +14,7 @@ use gimbal_toolchain::Program;
 use super::account::Account;
 use super::files::Written;
 use super::{KeyFlags, StoreFlag, check_json};
-use crate::commands::sim::{failure, find_program};
+use crate::commands::sim::find_program;
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::{self, JsonFlag};
 
@@ -70,7 +70,7 @@ pub struct ShadowArgs {
 
 /// Runs `gimbal isr run`.
 pub fn run(args: RunArgs) -> Outcome {
-    let guest = open(&find_program(&args.command[0])?)?;
+    let guest = Guest::open_on(&find_program(&args.command[0])?, Emulation::Unicorn)?;
     let keys = args.store.path()?;
     check_json(&args.json, &keys, [&guest.path])?;
     let mut job = Job::tool(&guest.path, &args.command[1..]);
@@ -97,17 +97,12 @@ pub fn run(args: RunArgs) -> Outcome {
     Ok(Status::Passed(account.exit_status))
 }
 
-fn open(program: &Path) -> Result<Guest, Failure> {
-    Guest::open_on(program, Emulation::Unicorn).map_err(failure)
-}
-
 /// Without a `launch`, the program runs on the bare engine.
 fn start(guest: &Guest, job: Job, launch: Option<&Launch>) -> Result<Account, Failure> {
     let scratch = gimbal_isr::private_folder()?;
     launch.map(|launch| launch.send(scratch.path())).transpose()?;
     let options = [("mode", launch.map_or("bare", |_| "isr").into()), ("folder", scratch.path().into())];
-    let finished =
-        guest.on_helper(job, &options).and_then(|job| job.run(&Stop::on_signals())).map_err(failure)?;
+    let finished = guest.on_helper(job, &options).and_then(|job| job.run(&Stop::on_signals()))?;
     Account::new(&finished, Event::receive_all(scratch.path())?)
 }
 
@@ -161,7 +156,7 @@ pub fn shadow(args: ShadowArgs) -> Outcome {
 
 /// Has the program's own loader find its libraries, as `ldd` does, so that no rule of the search is copied here.
 fn libraries_of(program: &Path, keys: &Path, assume_plain: bool) -> Result<Vec<PathBuf>, Failure> {
-    let guest = open(program)?;
+    let guest = Guest::open_on(program, Emulation::Unicorn)?;
     let mut job = Job::tool(&guest.path, Vec::<OsString>::new());
     job.env.insert("LD_TRACE_LOADED_OBJECTS".into(), "1".into());
     job.stderr = Output::Inherit;

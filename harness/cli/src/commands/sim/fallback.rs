@@ -1,7 +1,7 @@
 //! The choice of emulator, and Unicorn standing in where no QEMU takes the plugin.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gimbal_engine::emulation::Emulation;
 use gimbal_experiment::CommandLine;
@@ -52,7 +52,7 @@ pub fn choose_engine(asked: EngineKind, programs: &[PathBuf]) -> Choice<EngineKi
 /// The programs that `commands`, each one string, start. Where that is not known, as before a build step has
 /// run, Gimbal's own executable stands for the host's target.
 pub fn programs_of<'a>(commands: impl IntoIterator<Item = &'a String>) -> Vec<PathBuf> {
-    let program = |command: &String| CommandLine::parse(command, "").ok()?.locate(Path::new(".")).ok();
+    let program = |command: &String| CommandLine::parse(command, "").ok()?.locate(None).ok();
     commands
         .into_iter()
         .filter_map(|command| program(command).or_else(|| std::env::current_exe().ok()))

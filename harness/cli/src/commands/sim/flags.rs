@@ -4,9 +4,9 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
+use std::time::Duration;
 
 use gimbal_engine::Request;
-use gimbal_engine::emulation::{Emulation, Simulator};
 use gimbal_engine::model::{CacheSpec, parse_geometry};
 use gimbal_engine::process::{Input, Job, Output};
 use gimbal_experiment::{ChosenEngine, Model, starting_environment};
@@ -36,16 +36,6 @@ pub struct MachineFlags {
 }
 
 impl MachineFlags {
-    /// The engine that models this machine.
-    pub fn engine(&self, emulation: Emulation) -> Result<Simulator, Failure> {
-        Ok(self.model().simulator(emulation)?)
-    }
-
-    /// Whether any of them was given.
-    pub fn is_given(&self) -> bool {
-        self.cpu.is_some() || self.l1i.or(self.l1d).or(self.ll).is_some() || self.epoch_instructions.is_some()
-    }
-
     /// The machine that they describe.
     pub fn model(&self) -> Model {
         let Self { ref cpu, l1i, l1d, ll, epoch_instructions } = *self;
@@ -104,6 +94,27 @@ impl GuestFlags {
             ..Job::tool(&program, &self.command[1..])
         };
         Ok(Request { job, seed })
+    }
+
+    /// A run that can be made many times: it reads `input` or nothing, and its output is captured.
+    pub fn repeatable_request(
+        &self,
+        seed: Seed,
+        input: Option<&Path>,
+        timeout: Option<Duration>,
+    ) -> Result<Request, Failure> {
+        if let Some(path) = input.filter(|path| !path.is_file()) {
+            return Err(Failure::input(format!(
+                "--input {}: every run reads it, so it must be a file",
+                path.display()
+            )));
+        }
+        let (stdin, job) =
+            (input.map_or(Input::Null, |path| Input::File(path.into())), self.request(seed, false)?.job);
+        Ok(Request {
+            job: Job { stdin, stdout: Output::Capture, stderr: Output::Capture, timeout, ..job },
+            seed,
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use std::env;
 
 use gimbal_engine::emulation::{Counted, Gap, Simulation};
 use gimbal_engine::model::cachegrind_file;
-use gimbal_engine::{Error, Exit, Stop};
+use gimbal_engine::{Exit, Stop};
 use gimbal_files::Kind;
 use gimbal_results::Seed;
 
@@ -54,12 +54,11 @@ pub fn run(args: Args) -> Outcome {
     let request = args.guest.request(args.seed, profile_takes_stdout || args.json.takes_stdout())?;
     let with_profile = args.top > 0 || args.cachegrind_out.is_some();
     let Choice { engine, warning } = args.engine.choose(std::slice::from_ref(&request.job.program));
-    let simulation = args
-        .machine
-        .engine(engine)?
-        .simulate(&request, with_profile, &Stop::on_signals())
-        .map_err(failure)?;
-    eprint!("{}", simulation.observation.crash_report.as_deref().unwrap_or_default());
+    let simulation =
+        args.machine.model().simulator(engine)?.simulate(&request, with_profile, &Stop::on_signals())?;
+    crate::output::pass_on_errors(
+        simulation.observation.crash_report.as_deref().unwrap_or_default().as_bytes(),
+    );
     let counted = whole_counts(&simulation, &args.guest.name())?;
     let document = Document::new(&simulation, counted, args.guest.words(), args.seed);
     let text = if profile_takes_stdout { String::new() } else { text::render(&document, args.top) };
@@ -100,15 +99,4 @@ fn warnings(simulation: &Simulation, name: &str) -> Vec<String> {
             .push(format!("{name} has threads: each has caches of its own, and counts vary with scheduling"));
     }
     warnings
-}
-
-pub(super) fn failure(error: Error) -> Failure {
-    match error {
-        Error::Refused(_) | Error::Toolchain(_) => Failure::input(error),
-        Error::Interrupted => {
-            let signal = Stop::signal().and_then(|signal| u8::try_from(signal).ok()).unwrap_or(0);
-            Failure { status: Status::Passed(128 + signal), message: error.to_string() }
-        }
-        _ => Failure::tool(error),
-    }
 }

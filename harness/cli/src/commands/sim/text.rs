@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use gimbal_engine::model::{Counter, Counts, Owner};
+use gimbal_report::format::{columns, count, grouped};
 
 use super::document::{Cost, Document, FunctionCost};
 
@@ -64,12 +65,12 @@ fn heading(document: &Document) -> String {
             "{}stabilized, seed {}, {}",
             if stats.plain_host { "libraries " } else { "" },
             document.seed,
-            plural(stats.layouts, "code layout", "code layouts")
+            count(stats.layouts, "code layout")
         ),
         None if document.stabilized => format!("stabilized, seed {}", document.seed),
         None => "not stabilized".into(),
     };
-    let processes = plural(document.processes as u64, "process", "processes");
+    let processes = count(document.processes, "process");
     let tasks = if document.threads > 1 {
         format!(", {} threads in {processes}", document.threads)
     } else {
@@ -150,14 +151,9 @@ fn costs(title: &str, rows: impl Iterator<Item = (Cost, String)>, all_cycles: u6
 
 /// Right-aligned cells, then a label.
 fn table(rows: &[(Vec<String>, String)]) -> String {
-    let width = |column: usize| rows.iter().map(|(cells, _)| cells[column].len()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows.first().map_or(0, |(cells, _)| cells.len())).map(width).collect();
-    let line = |(cells, label): &(Vec<String>, String)| {
-        let cells: String =
-            cells.iter().zip(&widths).map(|(cell, width)| format!("  {cell:>width$}")).collect();
-        format!("{cells}  {label}").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let rows: Vec<_> =
+        rows.iter().map(|(cells, label)| [cells, std::slice::from_ref(label)].concat()).collect();
+    columns(&rows, |at| at + 1 < rows[0].len())
 }
 
 /// The last two parts of a path.
@@ -171,12 +167,4 @@ fn printable(name: &str) -> String {
         .take(NAME_CHARACTERS)
         .map(|character| if character.is_control() { '?' } else { character });
     shown.chain(name.chars().nth(NAME_CHARACTERS).map(|_| '…')).collect()
-}
-
-fn plural(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
-fn grouped(count: u64) -> String {
-    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }

@@ -23,7 +23,7 @@ use crate::output::JsonFlag;
                         gimbal sweep heap --to 512 --plot heap.svg -- ./program input.txt")]
 pub struct Args {
     /// What to vary: env (bytes added to the environment), heap (bytes of offset between large blocks) or seed
-    #[arg(value_name = "env|heap|seed")]
+    #[arg(value_name = "env|heap|seed", value_parser = crate::measuring::one_of::<Variable>(), hide_possible_values = true)]
     pub variable: Variable,
 
     /// The first value [default: 0]

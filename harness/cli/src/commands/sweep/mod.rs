@@ -3,12 +3,11 @@
 mod args;
 mod text;
 
-use std::path::{self, Path};
+use std::path::Path;
 
 use gimbal_diagnosis::sweep::{Findings, Sweep, Variable};
-use gimbal_engine::process::{Input, Job, Output};
 use gimbal_engine::{Request, Stop};
-use gimbal_experiment::{ChosenEngine, Error, Model, all_cores};
+use gimbal_experiment::{ChosenEngine, Model, all_cores};
 use gimbal_files::Kind;
 use gimbal_report::SweepChart;
 use gimbal_results::{EngineKind, Hardware, Metric};
@@ -49,10 +48,7 @@ pub fn run(args: Args) -> Outcome {
     };
 
     Stop::on_signals();
-    let findings = sweep.run(&mut Display::new(false)).map_err(|error| match error {
-        Error::Interrupted => Failure { message: error.to_string(), ..error.into() },
-        _ => error.into(),
-    })?;
+    let findings = sweep.run(&mut Display::new(false))?;
 
     let command = args.guest.words();
     let chart = text::chart(&findings, &command.join(" "));
@@ -66,20 +62,7 @@ fn request(args: &Args) -> Result<Request, Failure> {
     if args.variable == Variable::Seed && args.seed.is_some() {
         return Err(Failure::input("a sweep of seeds takes them from --from and --to, not from --seed"));
     }
-    let input = |path: &Path| match path.metadata() {
-        Ok(file) if file.is_file() => {
-            path::absolute(path).map(Input::File).map_err(|error| error.to_string())
-        }
-        Ok(_) => Err("every run reads it again, so it has to be a regular file".to_owned()),
-        Err(error) => Err(error.to_string()),
-    };
-    let stdin = args.input.as_deref().map_or(Ok(Input::Null), |path| {
-        input(path).map_err(|problem| Failure::input(format!("--input {}: {problem}", path.display())))
-    })?;
-    let request = args.guest.request(args.seed.unwrap_or_default(), false)?;
-    let job =
-        Job { stdin, stdout: Output::Capture, stderr: Output::Capture, timeout: args.timeout, ..request.job };
-    Ok(Request { job, ..request })
+    args.guest.repeatable_request(args.seed.unwrap_or_default(), args.input.as_deref(), args.timeout)
 }
 
 fn choose_engine(args: &Args, program: &Path) -> Result<ChosenEngine, Failure> {

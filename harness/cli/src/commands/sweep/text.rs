@@ -27,12 +27,9 @@ pub fn chart<'a>(findings: &'a Findings, command: &str) -> SweepChart<'a> {
 pub fn render(findings: &Findings, chart: &SweepChart) -> String {
     let Findings { metric, rounds, .. } = findings;
     let runs = if *rounds == 1 { String::new() } else { format!(", each the median of {rounds} runs") };
-    let heading = format!("{}: {metric} at {}{runs}\n", chart.title, count(findings.points.len(), "point"));
+    let heading =
+        format!("{}: {metric} at {}{runs}\n", chart.title, format::count(findings.points.len(), "point"));
     [heading, chart.text(), spikes(findings), counters(findings), replay(findings)].join("\n")
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn excess(spike: &Spike) -> String {
@@ -46,14 +43,16 @@ fn spikes(findings: &Findings) -> String {
     let mut text = match (spikes.len(), *suspects) {
         (0, 0) => format!("No spikes: no point is {above}.\n"),
         (0, _) => format!("No spikes: {} {above}, but not reliably so in fresh runs.\n", tested(*suspects)),
-        (found, 0) => format!("{} (▲), {above}:\n", count(found, "spike")),
-        (found, _) => format!("{} (▲), {above} and confirmed by fresh runs:\n", count(found, "spike")),
+        (found, 0) => format!("{} (▲), {above}:\n", format::count(found, "spike")),
+        (found, _) => {
+            format!("{} (▲), {above} and confirmed by fresh runs:\n", format::count(found, "spike"))
+        }
     };
-    let width = spikes.iter().take(MOST_LISTED).map(|spike| spike.x.to_string().len()).max().unwrap_or(0);
-    for spike in spikes.iter().take(MOST_LISTED) {
-        let p = spike.p.map(|p| format!("  p = {}", format::p_value(Some(p)))).unwrap_or_default();
-        text += &format!("  {variable} {:>width$}  {:>8}{p}\n", spike.x, excess(spike));
-    }
+    let row = |spike: &Spike| {
+        let p = spike.p.map(|p| format!("p = {}", format::p_value(Some(p))));
+        vec![format!("{variable} {}", spike.x), excess(spike), p.unwrap_or_default()]
+    };
+    text += &format::columns(&Vec::from_iter(spikes.iter().take(MOST_LISTED).map(row)), |at| at == 1);
     if spikes.len() > MOST_LISTED {
         text += &format!("  and {} more, which --json lists\n", spikes.len() - MOST_LISTED);
     }

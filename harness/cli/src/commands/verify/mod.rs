@@ -2,23 +2,22 @@
 
 mod text;
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use gimbal_diagnosis::verify::{Effort, FEWEST_RUNS, MOST_RUNS, Region, Verdict, Verification, verify};
-use gimbal_engine::process::{Input, Job, Output};
+use gimbal_engine::process::Output;
 use gimbal_engine::{Request, Stop};
-use gimbal_experiment::parse_duration;
+use gimbal_experiment::{Draws, parse_duration};
 use gimbal_files::Kind;
 use gimbal_report::{CacheSetRow, cache_sets};
 use gimbal_results::Seed;
-use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::sim::{Choice, EngineFlag, GuestFlags, failure};
+use super::sim::{Choice, EngineFlag, GuestFlags};
 use crate::destination::Destination;
 use crate::failure::{Failure, Outcome, Status};
+use crate::measuring::Display;
 use crate::output::JsonFlag;
 
 /// Check from outside that a program's code, stack, heap and globals really are placed at random
@@ -80,11 +79,8 @@ pub fn run(args: Args) -> Outcome {
     let effort =
         Effort { runs: args.runs, instructions: args.instructions, ignore_failure: args.ignore_failure };
     let Choice { engine, warning } = args.engine.choose(std::slice::from_ref(&request.job.program));
-    let bar = ProgressBar::new(args.runs.into());
     Stop::on_signals();
-    let verification = verify(&request, engine, effort, &|| bar.inc(1));
-    bar.finish_and_clear();
-    let mut verification = verification.map_err(failure)?;
+    let mut verification = verify(&request, engine, effort, &mut Display::new(false))?;
     verification.warnings.extend(warning);
     let text =
         if picture_takes_stdout { String::new() } else { text::render(&args.guest.name(), &verification) };
@@ -98,25 +94,12 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn request(args: &Args) -> Result<Request, Failure> {
-    // A fixed default would make the rare false alarm a permanent one. This seed is short enough to type.
-    let seed = args.seed.unwrap_or_else(|| Seed(RandomState::new().hash_one(()) >> 32));
-    let mut request = args.guest.request(seed, false)?;
+    // A fixed default would make the rare false alarm a permanent one.
+    let seed = args.seed.unwrap_or_else(|| Draws::fresh().0);
+    let mut request = args.guest.repeatable_request(seed, args.input.as_deref(), Some(args.timeout))?;
     request.job.env.extend(args.randomize.as_ref().map(|list| ("GIMBAL_RANDOMIZE".into(), list.into())));
-    if let Some(path) = args.input.as_ref().filter(|path| !path.is_file()) {
-        return Err(Failure::input(format!(
-            "--input {}: every run reads it, so it must be a file",
-            path.display()
-        )));
-    }
-    let stdin = args.input.clone().map_or(Input::Null, Input::File);
-    let job = Job {
-        stdin,
-        stdout: Output::Null,
-        stderr: Output::Capture,
-        timeout: Some(args.timeout),
-        ..request.job
-    };
-    Ok(Request { job, seed })
+    request.job.stdout = Output::Null;
+    Ok(request)
 }
 
 fn picture(name: &str, verification: &Verification) -> Result<String, Failure> {
