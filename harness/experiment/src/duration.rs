@@ -8,8 +8,14 @@ const SENSIBLE: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::
 
 /// Reads a positive time such as `90`, `1.5s`, `500ms`, `10m` or `2h`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let words: Vec<_> = text.split_whitespace().collect();
+    let has_split_number = words
+        .windows(2)
+        .any(|pair| !pair[0].ends_with(char::is_alphabetic) && !pair[1].starts_with(char::is_alphabetic));
     let time = match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // humantime would join the digits, and read `1 30s` as 130 s.
+        Err(_) if has_split_number => None,
         // The zero admits `.5s`. In capitals, `M` would be a month.
         Err(_) => humantime::parse_duration(&format!("0{}", text.trim().to_lowercase())).ok(),
     };
@@ -33,7 +39,8 @@ mod tests {
         ] {
             assert_eq!(parse_duration(text), Ok(Duration::from_millis(milliseconds)));
         }
-        for text in ["", "0", "-1", "nan", "inf", "1e99", "40 years", "3 laps", "s", "1,5"] {
+        for text in ["", "0", "-1", "nan", "inf", "1e99", "40 years", "3 laps", "s", "1,5", "1 30s", "1. 5s"]
+        {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }

@@ -72,6 +72,15 @@ fn a_simulated_sweep_finds_a_planted_stack_position_and_replays_it() {
 }
 
 #[test]
+fn a_replay_finds_its_input_from_any_folder_and_a_missing_input_is_named() {
+    let project = Project::new();
+    project.write("in", "text");
+    let json = project.run("gimbal sweep env --engine qemu --to 16 --input in --json - cat").json();
+    project.run(&format!("cd ..; {}", json["replay"].as_str().unwrap()));
+    project.exits(2, "gimbal sweep env --input absent cat").says("No such file");
+}
+
+#[test]
 fn a_simulated_heap_sweep_needs_no_rebuild_on_any_target() {
     let project =
         built(PLACES_C, "cc p.c -o plain && powerpc-linux-gnu-gcc p.c -o ppc && gimbal cc p.c -o stabilized");

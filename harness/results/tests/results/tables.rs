@@ -137,7 +137,7 @@ proptest! {
 
     #[test]
     fn no_text_makes_a_reader_panic(
-        start in prop_oneof![Just(""), Just(HEADER), Just("BenchmarkA 1 2 ns/op\n"), Just("{\"results\":["), Just("{\"iters\":[")],
+        start in prop_oneof![Just(""), Just(HEADER), Just("BenchmarkA 1 2 ns/op\n"), Just("{\"results\":["), Just("[["), Just("{\"iters\":[")],
         rest in "([0-9,.;\"\n\r\t e:µ−\\]\\[{}-]|NaN|Benchmark|value|\u{feff}){0,40}",
     ) {
         if let Ok(data) = import("t", format!("{start}{rest}")) {

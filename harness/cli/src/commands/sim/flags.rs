@@ -103,14 +103,23 @@ impl GuestFlags {
         input: Option<&Path>,
         timeout: Option<Duration>,
     ) -> Result<Request, Failure> {
-        if let Some(path) = input.filter(|path| !path.is_file()) {
-            return Err(Failure::input(format!(
-                "--input {}: every run reads it, so it must be a file",
-                path.display()
-            )));
-        }
-        let (stdin, job) =
-            (input.map_or(Input::Null, |path| Input::File(path.into())), self.request(seed, false)?.job);
+        let file = |path: &Path| {
+            let refuse = |why: &dyn std::fmt::Display| {
+                Failure::input(format!(
+                    "--input {}: every run reads it, so it must be a file: {why}",
+                    path.display()
+                ))
+            };
+            match path.metadata() {
+                // A replay command must work from any folder.
+                Ok(file) if file.is_file() => {
+                    path::absolute(path).map(Input::File).map_err(|error| refuse(&error))
+                }
+                Ok(_) => Err(refuse(&"it is not a regular file")),
+                Err(error) => Err(refuse(&error)),
+            }
+        };
+        let (stdin, job) = (input.map_or(Ok(Input::Null), file)?, self.request(seed, false)?.job);
         Ok(Request {
             job: Job { stdin, stdout: Output::Capture, stderr: Output::Capture, timeout, ..job },
             seed,
