@@ -156,7 +156,7 @@ impl Shares<'_> {
                 format!("at worst; {} of layouts have half that or more", percent(100.0 * harm.frequency))
             }
         };
-        format!("{} of the cycles, {} {events}, {when}", self.share(harm.cycles), grouped(harm.events as f64))
+        format!("{} of the cycles, {} {events}, {when}", self.share(harm.cycles), grouped(harm.events))
     }
 
     fn alias(self, AliasPair { load, store, harm }: &AliasPair) -> Part {

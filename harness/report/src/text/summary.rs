@@ -75,11 +75,7 @@ impl Section<'_> {
     fn paragraph(&self, comparison: &Comparison, margin: Margin) -> String {
         let ratio = format::ratio_with_interval(comparison.ratio, comparison.ci);
         let unit = if comparison.paired { "round" } else { "run" };
-        let mut lines = vec![format!(
-            "ratio {ratio}, from {} {unit}{}",
-            comparison.n,
-            if comparison.n == 1 { "" } else { "s" }
-        )];
+        let mut lines = vec![format!("ratio {ratio}, from {}", format::count(comparison.n, unit))];
         let means = self.means();
         let mean = |name: &String| format!("{name} {}", means[&(&comparison.benchmark, name)]);
         lines.push(format!("means: {}, {}", mean(&comparison.baseline), mean(&comparison.treatment)));

@@ -32,11 +32,10 @@ pub fn load(memory: &mut Memory, program: &Image, launch: &Launch) -> Outcome<Lo
         Some(path) => load_interpreter(memory, &launch.in_sysroot(&path))?,
         None => (program.outline.entry.wrapping_add(bias), 0),
     };
-    let code = program.segments.iter().find(|segment| segment.is_code());
     Ok(Loaded {
         entry,
         stack: stack::fill(memory, top, launch, program, bias, loader_bias)?,
-        code_start: code.map_or(0, |segment| segment.addresses.start.wrapping_add(bias)),
+        code_start: program.outline.code_start().map_or(0, |start| start.wrapping_add(bias)),
         program_break: program.pages().end.wrapping_add(bias),
     })
 }
